@@ -1,0 +1,1 @@
+"""Tables, splits and the built-in signals."""

@@ -1,0 +1,20 @@
+"""The papers' test signals."""
+
+import numpy as np
+
+from evolve.data.dataset import Dataset, Floats, Rows
+
+
+def piecewise(x: Floats) -> Floats:
+    """Eq. 14 of Choi et al., on [-10, 10]."""
+    chirp = 10 * np.exp(-0.05 * x - 0.5) * np.sin((0.03 * x + 0.7) * x)
+    return np.select([x < -2, x < 0], [-2.186 * x - 12.864, 4.246 * x], chirp)
+
+
+def piecewise_dataset(rng: np.random.Generator) -> Dataset:
+    """200 evenly spaced points in shuffled order, tested at the midpoints of 2,000 cells."""
+    train = np.linspace(-10, 10, 200)[:, None]
+    test = -10 + (np.arange(2000)[:, None] + 0.5) / 100
+    return Dataset(
+        ("x",), ("y",), Rows(train, piecewise(train)).shuffled(rng), Rows(test, piecewise(test))
+    )

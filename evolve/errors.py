@@ -1,0 +1,19 @@
+"""The ways a command can end badly. Each message is written for the user."""
+
+import signal
+
+
+class InputError(ValueError):
+    """A config, table, directory or address cannot be used. Nothing was changed."""
+
+
+class RunFailed(RuntimeError):
+    """The search cannot go on. What it finished is saved."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the search. What it finished is saved."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(f"Stopped by {signal.Signals(signal_number).name}.")
+        self.signal_number = signal_number

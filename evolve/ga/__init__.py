@@ -1,0 +1,1 @@
+"""Genetic algorithms. Arrays in, arrays out: no files, no Ray, no networks."""

@@ -1,0 +1,20 @@
+"""Which individual is better."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evolve.ga.genes import Floats
+
+
+class Scores(NamedTuple):
+    """Lower is better. A failed individual has infinite costs and an infinite violation."""
+
+    costs: Floats  # individuals, objectives
+    violations: Floats
+
+
+def best_first(scores: Scores) -> NDArray[np.intp]:
+    """Indices from best to worst: by violation, then by cost. Ties keep their order."""
+    return np.lexsort((*scores.costs.T[::-1], scores.violations))

@@ -1,0 +1,1 @@
+"""Small neural networks: their kernels, trainers and model file."""

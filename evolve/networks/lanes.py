@@ -1,0 +1,183 @@
+"""A Numba number type that holds one float32 for each of `LANES` networks.
+
+Training one tiny network is a serial chain, but a population can train in lockstep, one individual
+in each SIMD lane. Kernels written on this type read like scalar code:
+
+    weights, inputs = view(weight_memory, (units,)), view(input_memory, (units,))
+    total = splat(0.0)
+    for k in range(units):
+        total += weights[k] * inputs[k]
+
+No operation mixes lanes, so a result never depends on its neighbours.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
+
+LANES = 16
+LANE_BYTES = 4 * LANES
+
+Lanes: TypeAlias = float  # inside a kernel it takes a float's operators
+LaneArray: TypeAlias = Any  # an array of Lanes, which exists only inside a kernel
+Memory: TypeAlias = NDArray[np.float32]  # the same numbers seen from NumPy, lanes on the last axis
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_FLAGS = ("contract",)  # fuse multiply and add; full fast-math would assume NaN away
+
+
+def allocate(*shape: int) -> Memory:
+    """Zeroed memory for an array of lanes, aligned as vector instructions require."""
+    size = math.prod(shape) * LANES
+    spare = np.zeros(size + LANES, np.float32)
+    start = -spare.ctypes.data % LANE_BYTES // spare.itemsize
+    return spare[start : start + size].reshape(*shape, LANES)
+
+
+def spread(individuals: NDArray[Any]) -> Memory:
+    """Put one individual in each vector lane. The result is indexed by vector first.
+
+    Spare lanes repeat earlier individuals, which keeps slow denormal numbers out of them.
+    """
+    vectors, shape = math.ceil(len(individuals) / LANES), individuals.shape[1:]
+    memory = allocate(vectors, *shape)
+    memory[:] = np.moveaxis(np.resize(individuals, (vectors, LANES, *shape)), 1, -1)
+    return memory
+
+
+def gather(vectors: NDArray[Any], count: int) -> NDArray[np.float64]:
+    """Undo `spread` for the first `count` individuals."""
+    by_individual = np.moveaxis(vectors, -1, 1).reshape(-1, *vectors.shape[1:-1])
+    return by_individual[:count].astype(np.float64)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_lanes = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
+    if numba_type == _lanes:
+        return value
+    scalar = context.cast(builder, value, numba_type, types.float32)
+    first = builder.insert_element(_FLOATS(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+
+@intrinsic
+def splat(_typing: Any, number: Any) -> Any:
+    """The same number in every lane."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return _as_vector(context, builder, values[0], number)
+
+    return _lanes(number), generate
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[[Lanes, Lanes], Lanes]:
+    """Make a two-argument operation from its LLVM instructions. A scalar fills every lane."""
+
+    def operation(_typing: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pairs = zip(values, signature.args, strict=True)
+            return emit(builder, *(_as_vector(context, builder, *pair) for pair in pairs))
+
+        return _lanes(left, right), generate
+
+    compiled: Callable[[Lanes, Lanes], Lanes] = intrinsic(operation)
+    return compiled
+
+
+def _define_operator(instruction: str, *symbols: Any) -> None:
+    operation = _lanewise(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=_FLAGS))
+
+    def apply(left: Any, right: Any) -> Any:
+        return operation(left, right)
+
+    def choose(left: Any, right: Any) -> Any:
+        return apply if _lanes in (left, right) else None
+
+    for symbol in symbols:
+        overload(symbol)(choose)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv, operator.itruediv)
+
+# Where either argument is NaN these give the second, as the x86 instructions do.
+maximum = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
+minimum = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
+
+
+@_lanewise
+def add_to_exponent(builder: Any, x: Any, n: Any) -> Any:
+    """x times 2 to the power of the integer in the lowest bits of n."""
+    shifted = builder.shl(builder.bitcast(n, _INTEGERS), _INTEGERS([23] * LANES))
+    return builder.bitcast(builder.add(builder.bitcast(x, _INTEGERS), shifted), _FLOATS)
+
+
+def _lane_array(context: Any, builder: Any, array_type: Any, sizes: Any, data: Any) -> Any:
+    strides = [context.get_constant(types.intp, LANE_BYTES)]
+    for size in reversed(sizes[1:]):
+        strides.insert(0, builder.mul(strides[0], size))
+    array = context.make_array(array_type)(context, builder)
+    data = builder.bitcast(data, array.data.type)
+    populate_array(array, data, sizes, strides, itemsize=strides[-1], meminfo=None)
+    return array._getvalue()
+
+
+@intrinsic
+def view(_typing: Any, memory: Any, shape: Any) -> Any:
+    """See memory from `allocate` as an array of lanes. A constant shape makes indexing free."""
+    array_type = types.Array(_lanes, len(shape), "C")
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        data = context.make_array(memory)(context, builder, values[0]).data
+        sizes = cgutils.unpack_tuple(builder, values[1])
+        return _lane_array(context, builder, array_type, sizes, data)
+
+    return array_type(memory, types.UniTuple(types.intp, len(shape))), generate
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_typing: Any, size: Any) -> Any:
+    """An unfilled array of lanes, of constant size, that the compiler may keep in registers."""
+    array_type = types.Array(_lanes, 1, "C")
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        data = cgutils.alloca_once(builder, ir.ArrayType(_FLOATS, size.literal_value))
+        return _lane_array(context, builder, array_type, values, data)
+
+    return array_type(size), generate
+
+
+@intrinsic
+def reload_memory(_typing: Any) -> Any:
+    """Make the compiler read arrays again after this point, not park copies on the stack."""
+
+    def generate(context: Any, builder: Any, _signature: Any, _values: Any) -> Any:
+        builder.fence("seq_cst", targetscope="singlethread")  # emits no instruction
+        return context.get_dummy_value()
+
+    return types.void(), generate
