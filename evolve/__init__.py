@@ -1,0 +1,38 @@
+"""Genetic searches on a laptop or a Ray cluster, resumable and reproducible to the bit.
+
+import evolve
+
+result = evolve.run("configs/wavelet-paper.toml", out="runs/a")
+evolve.load_model("runs/a").predict([0.0, 2.5])
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from evolve.errors import InputError, Interrupted, RunFailed
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Interrupted", "Result", "RunFailed", "load_model", "resume", "run"]
+
+if TYPE_CHECKING:
+    from evolve.search.api import resume, run
+    from evolve.search.driver import Result
+    from evolve.store.models import load_model
+
+# Imported on first use, so that `evolve --help` need not load NumPy.
+_HOMES = {
+    "Result": "search.driver",
+    "load_model": "store.models",
+    "resume": "search.api",
+    "run": "search.api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evolve' has no attribute {name!r}")
+    return getattr(import_module(f"evolve.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,8 @@
 """The ways a command can end badly. Each message is written for the user."""
 
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -17,3 +19,12 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__(f"Stopped by {signal.Signals(signal_number).name}.")
         self.signal_number = signal_number
+
+
+@contextmanager
+def as_input_error(*kinds: type[Exception]) -> Iterator[None]:
+    """For the errors of `data` and `networks`, which import nothing from the rest of evolve."""
+    try:
+        yield
+    except kinds as error:
+        raise InputError(str(error)) from None

@@ -32,6 +32,11 @@ class Dataset:
     train: Rows
     test: Rows
 
+    @property
+    def input_range(self) -> Floats:
+        every_x = np.concatenate([self.train.x, self.test.x])
+        return np.array([every_x.min(axis=0), every_x.max(axis=0)])
+
 
 def rmse(predicted: Floats, actual: Floats) -> float:
     return float(np.sqrt(np.mean((predicted - actual) ** 2)))

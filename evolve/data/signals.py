@@ -18,3 +18,6 @@ def piecewise_dataset(rng: np.random.Generator) -> Dataset:
     return Dataset(
         ("x",), ("y",), Rows(train, piecewise(train)).shuffled(rng), Rows(test, piecewise(test))
     )
+
+
+SIGNALS = {"piecewise": piecewise_dataset}

@@ -1,10 +1,10 @@
 """The generational GA on bit strings that Choi et al. use.
 
-    method = Classic(ClassicSettings(), space, fitness=lambda costs: 1 / (1 + costs))
-    state = {}
-    for generation in range(100):
-        brood = method.ask(state, np.random.default_rng([seed, generation]))
-        state = method.tell(state, brood, score(space.decode(brood["genotypes"])))
+method = Classic(ClassicSettings(), space, fitness=lambda costs: 1 / (1 + costs))
+state = {}
+for generation in range(100):
+    brood = method.ask(state, np.random.default_rng([seed, generation]))
+    state = method.tell(state, brood, score(space.decode(brood["genotypes"])))
 """
 
 from collections.abc import Callable

@@ -23,8 +23,7 @@ def select_by_rank(size: int, count: int, rng: Generator) -> Indices:
 
 def select_by_tournament(size: int, count: int, entrants: int, rng: Generator) -> Indices:
     """From a population sorted best first, the best of a few drawn with replacement."""
-    winners: Indices = rng.integers(size, size=(entrants, count)).min(axis=0)
-    return winners
+    return rng.integers(size, size=(entrants, count)).min(axis=0)
 
 
 def point_crossover_mask(pairs: int, length: int, points: int, rng: Generator) -> Bits:

@@ -33,7 +33,7 @@ def exponentiate(logits: LaneArray) -> Lanes:
         top = maximum(top, logits[i])
     for i in range(len(logits)):
         logits[i] = exp2(logits[i] - top)
-    total: Lanes = logits[0]
+    total = logits[0]
     for i in range(1, len(logits)):
         total += logits[i]
     return total

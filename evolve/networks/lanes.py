@@ -103,8 +103,7 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[[Lanes, Lanes], Lanes]:
 
         return _lanes(left, right), generate
 
-    compiled: Callable[[Lanes, Lanes], Lanes] = intrinsic(operation)
-    return compiled
+    return intrinsic(operation)
 
 
 def _define_operator(instruction: str, *symbols: Any) -> None:

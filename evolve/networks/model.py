@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from evolve.networks.wavelet import Floats, WaveletNetwork
 
@@ -58,6 +58,8 @@ class Model:
     inputs: Scaling
     targets: Scaling
     network: WaveletNetwork
+    input_range: Floats  # the lowest and the highest of each input in the data
+    missing: tuple[str, ...] = ()  # what stood for a missing value in the data, if unusual
 
     def predict(self, X: ArrayLike) -> Floats:
         """One value a row, or a row of values if there are several targets.
@@ -76,13 +78,18 @@ class Model:
                 outputs[chunk] = self.network.predict(self.inputs.apply(rows[chunk]))
         return self.targets.undo(outputs)
 
-    def _as_rows(self, X: Any) -> Floats:
+    def is_outside(self, rows: Floats) -> NDArray[np.bool_]:
+        """Which rows the model must extrapolate to."""
+        low, high = self.input_range
+        return np.logical_or.reduce((rows < low) | (rows > high), axis=1)
+
+    def _as_rows(self, given: Any) -> Floats:
         names = list(self.inputs.names)
-        if hasattr(X, "columns"):
-            if absent := [name for name in names if name not in X.columns]:
+        if hasattr(given, "columns"):
+            if absent := [name for name in names if name not in given.columns]:
                 raise ModelError(f"The model needs the column {absent[0]!r}, which X lacks.")
-            X = X[names]
-        rows = np.asarray(X, dtype=np.float64)
+            given = given[names]
+        rows = np.asarray(given, dtype=np.float64)
         if rows.ndim < 2 and len(names) == 1:
             return rows.reshape(-1, 1)
         if rows.ndim != 2 or rows.shape[1] != len(names):
@@ -95,6 +102,8 @@ class Model:
             "version": VERSION,
             "inputs": vars(self.inputs),
             "targets": vars(self.targets),
+            "input_range": self.input_range,
+            "missing": self.missing,
             "network": {"kind": self.network.kind, **vars(self.network)},
         }
         return json.dumps(document, indent=1, allow_nan=False, default=np.ndarray.tolist) + "\n"
@@ -111,8 +120,10 @@ class Model:
                 _restore(Scaling, document["inputs"]),
                 _restore(Scaling, document["targets"]),
                 _restore(NETWORKS[document["network"]["kind"]], document["network"]),
+                np.array(document["input_range"], dtype=np.float64).reshape(2, -1),
+                tuple(document["missing"]),
             )
-            if not np.isfinite(model.predict_table(model.inputs.offset[None])).all():
+            if not np.isfinite(model.predict_table(model.input_range)).all():
                 raise ValueError("weights that are not numbers")
         except ModelError:
             raise

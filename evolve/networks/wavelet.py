@@ -31,12 +31,10 @@ class WaveletNetwork:
         for layer in self.gate[:-1]:
             signal = np.tanh(layer[:, :-1] @ signal + layer[:, -1:])
         logits = self.gate[-1][:, :-1] @ signal + self.gate[-1][:, -1:]
-        shares: Floats = np.exp(logits - logits.max(axis=0))
-        shares /= shares.sum(axis=0)
-        return shares
+        shares = np.exp(logits - logits.max(axis=0))
+        return shares / shares.sum(axis=0)
 
     def predict(self, x: Floats) -> Floats:
         z = self.dilations @ x.T - self.translations[..., None]
         experts = self.weights.mT @ (z * np.exp(-0.5 * z * z))  # eq. 12
-        outputs: Floats = (self.gates(x)[:, None] * experts).sum(axis=0).T  # eq. 2
-        return outputs
+        return (self.gates(x)[:, None] * experts).sum(axis=0).T  # eq. 2

@@ -1,7 +1,7 @@
 """The paper's training: wavelets held fixed, weights and gate by per-pattern ascent."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from evolve.networks.lane_math import LOG2_E
 from evolve.networks.lanes import LANE_BYTES, LANES, Memory, allocate, gather, spread
 from evolve.networks.wavelet import Floats, WaveletNetwork
 from evolve.networks.wavelet_kernels import Patterns, Rates, Shape, Weights, compile_kernels
+
+__all__ = ["LANES", "Shape", "WaveletTrainer"]
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -33,6 +35,11 @@ class WaveletTrainer:
     sigma: float
     temperature: float
     first_hidden: Floats  # the gate's hidden layer before training: gate_hidden, 2
+
+    def compile(self) -> None:
+        """Compile the kernels, or load them from the cache, by training on one pattern."""
+        wavelets = np.ones((1, self.shape.modules, self.shape.units))
+        replace(self, x=self.x[:1], d=self.d[:1]).mean_squared_errors(wavelets, wavelets, 1)
 
     def mean_squared_errors(self, dilations: Floats, translations: Floats, epochs: int) -> Floats:
         """Train each individual from zero. Returns its error on the patterns, by target."""

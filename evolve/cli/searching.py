@@ -1,0 +1,81 @@
+"""Commands that search."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import evolve
+from evolve.cli.reading import Directory, status
+
+Out = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The run's directory; by default a new one under runs/."),
+]
+Seed = Annotated[int | None, Option(metavar="N", help="The same seed gives the same history.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, as in stop.generations=50."),
+]
+Executor = Annotated[
+    Literal["auto", "inline", "ray"], Option(help="auto moves to Ray when that saves time.")
+]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Ray workers; by default one for each CPU.")
+]
+Address = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; also RAY_ADDRESS.")
+]
+
+
+def run(
+    config: Annotated[
+        Path | None, Argument(help="A TOML file; by default, a search on the paper's signal.")
+    ] = None,
+    out: Out = None,
+    seed: Seed = None,
+    assignments: Assignments = None,
+    executor: Executor = "auto",
+    workers: Workers = None,
+    address: Address = None,
+) -> None:
+    """Run a search, or continue it if --out already holds it."""
+    placement = {"executor": executor, "workers": workers, "address": address}
+    search(evolve.run, assignments, config=config, out=out, seed=seed, **placement)
+
+
+def resume(
+    directory: Directory,
+    assignments: Assignments = None,
+    executor: Executor = "auto",
+    workers: Workers = None,
+    address: Address = None,
+    keep_scores: Annotated[
+        bool, Option("--keep-scores", help="Go on although the problem's files have changed.")
+    ] = False,
+    retry_failed: Annotated[
+        bool, Option("--retry-failed", help="Let individuals that failed be tried again.")
+    ] = False,
+    finish: Annotated[
+        bool, Option("--finish", help="Search no further: build the model from the best so far.")
+    ] = False,
+) -> None:
+    """Continue a run that was stopped, or extend a finished one."""
+    placement = {"executor": executor, "workers": workers, "address": address}
+    flags = {"keep_scores": keep_scores, "retry_failed": retry_failed, "finish": finish}
+    search(evolve.resume, assignments, directory=directory, **placement, **flags)
+
+
+def search(
+    start: "Callable[..., evolve.Result]", assignments: list[str] | None, **options: Any
+) -> None:
+    from evolve.search.config_file import parse_assignment
+
+    overrides = dict(map(parse_assignment, assignments or []))
+    try:
+        result = start(overrides=overrides, progress=True, **options)
+    except evolve.Interrupted as interruption:
+        raise typer.Exit(128 + interruption.signal_number) from None
+    status(result.directory)

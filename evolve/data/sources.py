@@ -1,0 +1,74 @@
+"""The rows of a text file or a spreadsheet, split into cells."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+from python_calamine import CalamineError, CalamineWorkbook
+
+from evolve.data.layout import SAMPLE_ROWS, Row, find_layout
+from evolve.data.table import TableError
+
+MAX_BYTES = 256 << 20
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+SPACES = " "
+ONE_COLUMN = "\x1f"  # a separator that no text holds
+SEPARATORS = ("\t", ";", ",", "|", SPACES, ONE_COLUMN)  # of two that fit, the earlier wins
+
+
+def read_rows(path: Path, sheet: str | None) -> list[Row]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise TableError(f"{path} is over {MAX_BYTES >> 20} MiB. Split it, or take a sample.")
+        content = path.read_bytes()
+        if path.suffix.lower() in SPREADSHEETS:
+            return _sheet_rows(path, CalamineWorkbook.from_filelike(io.BytesIO(content)), sheet)
+        if sheet is not None:
+            raise TableError(f"{path} is not a spreadsheet, so it has no sheet {sheet!r}.")
+        text = charset_normalizer.from_bytes(content).best()
+        if text is None:
+            raise TableError(f"{path} is not text. Save it as CSV or xlsx.")
+        return _text_rows(str(text))
+    except OSError as error:
+        raise TableError(f"Cannot read {path}: {error.strerror}.") from None
+    except (CalamineError, csv.Error) as error:
+        raise TableError(f"Cannot read {path}: {error}.") from None
+
+
+def _text_rows(text: str) -> list[Row]:
+    lines = io.StringIO(text, newline=None).readlines()
+
+    def score(separator: str) -> int:
+        try:
+            layout = find_layout(list(islice(_split(lines, separator), SAMPLE_ROWS)))
+        except csv.Error:
+            return 0
+        return layout.score if layout else 0
+
+    return list(_split(lines, max(SEPARATORS, key=score)))
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    if separator == SPACES:
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return (Row(reader.line_num, cells) for cells in reader if "".join(cells).strip())
+
+
+def _sheet_rows(path: Path, workbook: CalamineWorkbook, wanted: str | None) -> list[Row]:
+    tables = {}
+    for name in workbook.sheet_names:
+        if wanted is None or name.casefold() == wanted.casefold():
+            grid = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = (Row(line, list(map(str, cells))) for line, cells in enumerate(grid, 1))
+            filled = [row for row in rows if "".join(row.cells).strip()]
+            if wanted or (len(filled) > 2 and find_layout(filled)):
+                tables[name] = filled
+    if len(tables) != 1:
+        names = ", ".join(map(repr, tables or workbook.sheet_names))
+        problem = f"no sheet {wanted!r}" if wanted else f"{len(tables)} sheets of numbers"
+        raise TableError(f"{path} has {problem}. Name one of {names} as the sheet.")
+    return tables.popitem()[1]

@@ -1,0 +1,74 @@
+"""A table of named columns, as `read_table` understood it."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from evolve.data.dataset import Floats
+
+
+class TableError(ValueError):
+    """A table cannot be read, or lacks what is asked of it."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    values: Floats | None  # NaN where a cell is missing; None for a column of text
+    cells: Sequence[str] = ()  # a text column's cells, empty where missing
+    aliases: tuple[str, ...] = ()  # what other header rows call it
+    is_index: bool = False
+    fault: str = ""  # why its numbers cannot be used as they stand
+
+    @property
+    def missing(self) -> int:
+        return self.cells.count("") if self.values is None else int(np.isnan(self.values).sum())
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    rows: int
+    columns: list[Column]
+    has_header: bool
+    notes: list[str] = field(default_factory=list)  # what was skipped or reinterpreted
+
+    def column(self, name: str) -> Column:
+        """Find a column by its exact name, or else whatever the letter case and spacing."""
+        for matches in (
+            [c for c in self.columns if c.name == name],
+            [c for c in self.columns if _loose(c.name) == _loose(name)],
+            [c for c in self.columns if _loose(name) in map(_loose, c.aliases)],
+        ):
+            if len(matches) > 1:
+                raise TableError(f"{self.source} has several columns named {name!r}. Rename one.")
+            if matches:
+                return matches[0]
+        names = [column.name for column in self.columns]
+        close = difflib.get_close_matches(name, names, n=1)
+        hint = f"Did you mean {close[0]!r}? " if close else ""
+        listed = ", ".join(map(repr, names[:40])) + (" ..." if len(names) > 40 else "")
+        raise TableError(f"{self.source} has no column {name!r}. {hint}Its columns are {listed}.")
+
+    def numbers(self, columns: Sequence[Column]) -> Floats:
+        """These columns side by side."""
+        stacked = []
+        for column in columns:
+            if column.fault:
+                raise TableError(f"{self.source}, {column.fault}")
+            if column.values is None:
+                example = next(cell for cell in column.cells if cell)
+                raise TableError(
+                    f"Column {column.name!r} of {self.source} holds text, such as {example!r}, "
+                    "where numbers are needed."
+                )
+            stacked.append(column.values)
+        return np.stack(stacked, axis=1)
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -1,0 +1,130 @@
+"""What the problems that train a network on a signal or a table have in common."""
+
+import difflib
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from evolve.data.dataset import Dataset, Floats, linear_rmse, rmse
+from evolve.data.selection import select_dataset
+from evolve.data.signals import SIGNALS
+from evolve.data.table import TableError
+from evolve.errors import InputError, as_input_error
+from evolve.evaluation import Results
+from evolve.figures import Panel, series
+from evolve.ga.genes import Gene
+from evolve.networks.model import Model
+from evolve.problems.base import ProblemSettings
+from evolve.seeds import Stream, generator
+from evolve.settings import FilePath, Names
+
+log = logging.getLogger(__name__)
+
+
+class DataSettings(ProblemSettings):
+    signal: str | None = None
+    data: FilePath | None = None
+    """A table to learn from, in place of the signal."""
+    targets: Names = ()
+    """The table's columns to predict."""
+    inputs: Names | None = None
+    """The columns to predict from. By default, every other column of numbers."""
+    missing: Names = ()
+    """Texts or numbers that stand for a missing value, besides the usual ones."""
+    sheet: str | None = None
+    """The sheet to read, if a workbook has several tables."""
+    holdout: float = Field(0.2, gt=0, lt=1)
+    """The share of the table's rows that is kept out of the search, for `test_rmse`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_no_signal_with_data(cls, given: Any) -> Any:
+        return {"signal": None, **given} if isinstance(given, dict) and given.get("data") else given
+
+    @model_validator(mode="after")
+    def _have_one_source(self) -> Self:
+        if self.data is None and (self.targets or self.inputs):
+            raise ValueError("`targets` and `inputs` name columns, so set `data` to a table")
+        if bool(self.data) == bool(self.signal):
+            raise ValueError("give one of `signal` and `data`")
+        if self.data and not self.targets:
+            raise ValueError('name the columns to predict, as in targets = ["y"]')
+        return self
+
+    def files(self) -> dict[str, Path]:
+        return {"data": self.data} if self.data else {}
+
+    def dataset(self, seed: int) -> Dataset:
+        rng = generator(seed, Stream.DATA)
+        if self.data is None:
+            return SIGNALS[str(self.signal)](rng)
+        from evolve.data.reader import read_table  # a run on a signal starts sooner without it
+
+        with as_input_error(TableError):
+            table = read_table(self.data, self.missing, self.sheet)
+            dataset, notes = select_dataset(table, self.targets, self.inputs, self.holdout, rng)
+        for note in notes:
+            log.warning(note)
+        return dataset
+
+
+def override_genes(own: Mapping[str, Gene], given: Mapping[str, Gene]) -> dict[str, Gene]:
+    """A problem's own genes, with those that the config pins or bounds anew."""
+    for name in given.keys() - own.keys():
+        close = difflib.get_close_matches(name, own, n=1)
+        hint = f"Did you mean {close[0]}? " if close else ""
+        names = list(own) if len(own) <= 20 else [*list(own)[:4], "...", list(own)[-1]]
+        raise InputError(f"genes.{name}: no such gene. {hint}There are {', '.join(names)}.")
+    return {**own, **given}
+
+
+def trained_results(errors: Floats) -> Results:
+    """An error that is not a finite number means that training diverged."""
+    diverged = np.flatnonzero(~np.isfinite(errors)).tolist()
+    cause = "Training diverged: the learning rate is too high."
+    return Results(errors[:, None], causes=dict.fromkeys(diverged, cause))
+
+
+def fit_metrics(model: Model, dataset: Dataset) -> dict[str, float]:
+    train, test = dataset.train, dataset.test
+    predicted = model.predict_table(test.x)
+    metrics = {"test_rmse": rmse(predicted, test.d)}
+    if len(dataset.target_names) > 1:
+        for column, name in enumerate(dataset.target_names):
+            metrics[f"test_rmse[{name}]"] = rmse(predicted[:, column], test.d[:, column])
+    return {
+        **metrics,
+        "linear_rmse": linear_rmse(train, test),
+        "train_rmse": rmse(model.predict_table(train.x), train.d),
+        "parameters": model.network.parameters,
+    }
+
+
+def fit_panels(model: Model, dataset: Dataset, is_signal: bool) -> list[Panel]:
+    """For each target, the model's curve through the data."""
+    train, test = dataset.train, dataset.test
+    grid = np.linspace(dataset.input_range.min(), dataset.input_range.max(), 1000)
+    curves = model.predict_table(grid[:, None])
+    panels: list[Panel] = []
+    for column, name in enumerate(dataset.target_names):
+        if is_signal:
+            shown = [series("signal", "dashes", test.x[:, 0], test.d[:, column])]
+        else:
+            shown = [
+                series("training rows", "points", train.x[:, 0], train.d[:, column]),
+                series("held-out rows", "points", test.x[:, 0], test.d[:, column]),
+            ]
+        error = rmse(model.predict_table(test.x)[:, column], test.d[:, column])
+        panels.append(
+            Panel(
+                title=f"Fit: test RMSE {error:.4g}",
+                x_label=dataset.input_names[0],
+                y_label=name,
+                series=[*shown, series("model", "line", grid, curves[:, column])],
+            )
+        )
+    return panels

@@ -1,0 +1,170 @@
+"""The search of Choi et al.: evolve each wavelet's dilation and translation, train the rest."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from evolve.data.dataset import Dataset, Floats
+from evolve.errors import InputError, RunFailed
+from evolve.evaluation import Batch, Results
+from evolve.ga.genes import Choice, Gene, Int
+from evolve.ga.space import Space
+from evolve.networks.model import Model, Scaling
+from evolve.problems import learning
+from evolve.problems.base import Notebook, Problem, Product
+from evolve.seeds import Stream, generator
+
+# The learning rate and sigma assume the ranges of the paper's signal, so tables are scaled to them.
+REACH = 10.0
+DEVIATION = 4.0
+MAX_POWER = 12
+MAX_TARGETS = 100
+
+
+class WaveletSettings(learning.DataSettings):
+    kind: Literal["wavelet"] = "wavelet"
+    signal: Literal["piecewise"] | None = "piecewise"
+    """The paper's signal, used unless there is `data`."""
+    modules: int = Field(3, ge=1, le=100)
+    """Experts."""
+    units: int = Field(5, ge=1, le=500)
+    """Wavelets in each expert."""
+    dilation_powers: tuple[int, int] = (-2, 3)
+    """The lowest and highest m, where a wavelet's dilation is 2^m."""
+    gate_hidden: int = Field(0, ge=0, le=500)
+    """Units in the gate's hidden layer; 0 is a linear gate."""
+    temperature: float = Field(1.0, ge=1e-6, le=1e6)
+    """T in the gate's softmax."""
+    sigma: float = Field(1.0, ge=1e-6, le=1e6)
+    """The noise scale in the likelihood."""
+    learning_rate: float = Field(0.001, gt=0, le=1e6)
+    """The step of per-pattern ascent."""
+    epochs: int = Field(100, ge=1)
+    """Brief training, which scores each individual."""
+    final_epochs: int = Field(2000, ge=1)
+    """Full training, for the winner."""
+
+    @field_validator("dilation_powers")
+    @classmethod
+    def _be_a_range(cls, powers: tuple[int, int]) -> tuple[int, int]:
+        if not -MAX_POWER <= powers[0] <= powers[1] <= MAX_POWER:
+            raise ValueError(f"give the lowest and then the highest, within ±{MAX_POWER}")
+        return powers
+
+    def build(self, seed: int, genes: Mapping[str, Gene]) -> "WaveletProblem":
+        dataset = self.dataset(seed)
+        if len(dataset.input_names) > 1:
+            raise InputError(
+                f"A wavelet search takes one input column, not {list(dataset.input_names)}. "
+                f'Choose one, as in problem.inputs = ["{dataset.input_names[0]}"].'
+            )
+        if len(dataset.target_names) > MAX_TARGETS:
+            raise InputError(f"A wavelet search takes at most {MAX_TARGETS} targets.")
+        return WaveletProblem(self, dataset, self._space(genes), seed)
+
+    def _space(self, given: Mapping[str, Gene]) -> Space:
+        genes: dict[str, Gene] = {}
+        for module, unit in product(range(1, self.modules + 1), range(1, self.units + 1)):
+            power = f"m{module}_{unit}"
+            genes[power] = Int(*self.dilation_powers)
+            highest = getattr(given.get(power), "high", self.dilation_powers[1])
+            genes[f"t{module}_{unit}"] = Translation(power, min(highest, MAX_POWER))
+        for name, gene in given.items():
+            if isinstance(gene, Choice):
+                raise InputError(f"genes.{name}: give a number, or an int or float range.")
+        return Space(learning.override_genes(genes, given))
+
+
+@dataclass(frozen=True)
+class Translation(Gene):
+    """An integer t whose range follows its dilation a, so that the centre t / a is in the data."""
+
+    power: str  # the name of the gene m, where a = 2^m
+    highest_power: float
+
+    @property
+    def count(self) -> float:
+        return 2 * math.floor(REACH * 2.0**self.highest_power) + 1
+
+    @property
+    def bits(self) -> int:
+        return max(8, super().bits)
+
+    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
+        reach = REACH * np.exp2(earlier[self.power])
+        limit = np.floor(reach)
+        return np.minimum(np.maximum(np.rint((2 * unit - 1) * reach), -limit), limit)
+
+    def describe(self) -> dict[str, Any]:
+        return {"type": "int"}
+
+
+class WaveletProblem(Problem):
+    value_name = "RMSE after brief training"
+
+    def __init__(self, settings: WaveletSettings, dataset: Dataset, space: Space, seed: int):
+        # Numba is slow to import, and reading a config should not need it.
+        from evolve.networks.wavelet_trainer import LANES, Shape, WaveletTrainer
+
+        self.space, self.lanes = space, LANES
+        self._settings, self._dataset = settings, dataset
+        x, d = dataset.train
+        if settings.data is None:
+            self._inputs = Scaling.identity(dataset.input_names)
+            self._targets = Scaling.identity(dataset.target_names)
+        else:
+            self._inputs = Scaling.to_range(dataset.input_names, x, REACH)
+            self._targets = Scaling.to_spread(dataset.target_names, d, DEVIATION)
+        # Each hidden unit of the gate starts with its bend somewhere in the data's range.
+        hidden = generator(seed, Stream.FIRST_WEIGHTS).uniform(-1, 1, (settings.gate_hidden, 2))
+        self.trainer = WaveletTrainer(
+            np.ascontiguousarray(self._inputs.apply(x)[:, 0], np.float32),
+            np.ascontiguousarray(self._targets.apply(d), np.float32),
+            Shape(settings.modules, settings.units, d.shape[1], settings.gate_hidden),
+            settings.learning_rate,
+            settings.sigma,
+            settings.temperature,
+            first_hidden=hidden * [0.5, 2.0],
+        )
+
+    def prepare(self) -> None:
+        self.trainer.compile()
+
+    def evaluate(self, batch: Batch) -> Results:
+        errors = self.trainer.mean_squared_errors(
+            *self.wavelets(batch.genes), self._settings.epochs
+        )
+        return learning.trained_results(np.sqrt((errors * self._targets.scale**2).mean(axis=1)))
+
+    def fitness(self, costs: Floats) -> Floats:
+        """Eq. 13, of the error on the signal's scale, so that a table's units do not matter."""
+        mean_squared_error = costs**2 / np.mean(self._targets.scale**2)
+        return 1 / np.sqrt(mean_squared_error + 1)
+
+    def finish(self, best: Floats, notebook: Notebook) -> Product:
+        dilations, translations = self.wavelets(best[None])
+        network = self.trainer.train(
+            dilations[0],
+            translations[0],
+            self._settings.final_epochs,
+            notebook.load("training"),
+            partial(notebook.save, "training"),
+        )
+        input_range, missing = self._dataset.input_range, self._settings.missing
+        model = Model(self._inputs, self._targets, network, input_range, missing)
+        metrics = learning.fit_metrics(model, self._dataset)
+        if not math.isfinite(metrics["train_rmse"]):
+            raise RunFailed("The winner's full training diverged. Lower problem.learning_rate.")
+        panels = learning.fit_panels(model, self._dataset, is_signal=self._settings.data is None)
+        return Product(metrics, {"fit": panels}, model)
+
+    def wavelets(self, genes: Floats) -> tuple[Floats, Floats]:
+        """Dilations and translations, by individual, module and unit."""
+        pairs = genes.reshape(len(genes), self._settings.modules, self._settings.units, 2)
+        return np.exp2(pairs[..., 0]), pairs[..., 1]

@@ -1,0 +1,1 @@
+"""What users see of a run: progress, summaries, CSV and pictures."""

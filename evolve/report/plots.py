@@ -1,0 +1,82 @@
+"""Draws a run's pictures from its store."""
+
+import io
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from evolve.figures import Figures, Panel, series
+from evolve.store.files import write_whole
+from evolve.store.history import History
+
+MAX_PANELS = 12
+STYLE: dict[Any, Any] = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.alpha": 0.25,
+    "text.parse_math": False,  # a column named "$ per $" stays text
+}
+
+
+def draw_pictures(directory: Path) -> None:
+    for name, panels in run_figures(History(directory)).items():
+        write_whole(directory / f"{name}.png", render(panels))
+
+
+def run_figures(history: History) -> Figures:
+    return {**history.figures(), "fitness": [_fitness_panel(history)]}
+
+
+def _fitness_panel(history: History) -> Panel:
+    curve = history.curve()
+    generations = np.arange(len(curve.best))
+    is_single = len(generations) == 1
+    return Panel(
+        title="Fitness",
+        x_label="generation",
+        y_label=history.layout["value_name"],
+        series=[
+            series("median of the generation", "points", generations, curve.median),
+            series("best so far", "points" if is_single else "line", generations, curve.best),
+        ],
+        log_y=bool(0 < 30 * curve.best[-1] < curve.median[0]),
+    )
+
+
+def render(panels: list[Panel]) -> bytes:
+    panels = panels[:MAX_PANELS]
+    columns = 1 if len(panels) < 3 else 2
+    rows = math.ceil(len(panels) / columns)
+    buffer = io.BytesIO()
+    with rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        height = 4.0 * rows + 0.4
+        figure = Figure((7.5 * columns, height), dpi=110)
+        # Fixed margins: a layout engine would draw the whole figure twice.
+        margins = {"left": 0.12 / columns, "right": 0.97, "bottom": 0.6 / height}
+        grid = figure.add_gridspec(rows, columns, top=1 - 0.45 / height, hspace=0.35, **margins)
+        for place, panel in enumerate(panels):
+            _draw(figure.add_subplot(grid[place]), panel)
+        figure.savefig(buffer, format="png")
+    return buffer.getvalue()
+
+
+def _draw(axes: Axes, panel: Panel) -> None:
+    for drawn in panel["series"]:
+        style = {"line": "-", "dashes": "--", "points": "."}[drawn["style"]]
+        alpha = 0.6 if drawn["style"] == "points" and len(drawn["x"]) > 50 else 1
+        axes.plot(drawn["x"], drawn["y"], style, label=drawn["label"], alpha=alpha, markersize=5)
+    if panel.get("log_y"):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
+    axes.set(title=panel["title"], xlabel=panel["x_label"], ylabel=panel["y_label"])
+    axes.legend(frameon=False)

@@ -1,0 +1,46 @@
+"""A run's status in a few lines."""
+
+import shlex
+import textwrap
+from pathlib import Path
+
+from evolve.store.status import Status
+
+MAX_GENES = 60
+
+
+def summarize(status: Status, directory: Path) -> str:
+    tally, best = status.tally, status.tally.best
+    counts = (
+        f"{tally.generations:,} generations, {tally.evaluations:,} evaluations, "
+        f"{tally.failures:,} failures, {tally.seconds:,.1f} s"
+    )
+    headline = (status.message or "").partition("\n")[0]
+    rows = [
+        ("state", f"{status.state}. {headline}" if headline else status.state),
+        ("search", counts),
+    ]
+    rows += [("failed", f"{count:,} x {cause}") for cause, count in tally.causes.items()]
+    if best:
+        found = f"{status.value_name}, in generation {best['generation']}"
+        rows.append(("best", f"{best['values'][0]:.6g} ({found})"))
+        genes = [f"{name}={_short(value)}" for name, value in best["genes"].items()]
+        more = " ... (all in --json)" if len(genes) > MAX_GENES else ""
+        rows.append(("genes", " ".join(genes[:MAX_GENES]) + more))
+    rows += [(name, _short(value)) for name, value in status.metrics.items()]
+    if len(status.platforms) > 1:
+        rows += [("ran on", platform) for platform in status.platforms]
+    made = sorted(path.name for path in directory.iterdir() if path.suffix in (".png", ".json"))
+    rows.append(("directory", f"{directory} ({', '.join(made)})" if made else str(directory)))
+    if status.state == "interrupted":
+        rows.append(("continue", f"evolve resume {shlex.quote(str(directory))}"))
+    width = max(len(label) for label, _ in rows) + 2
+    return "\n".join(label.ljust(width) + _wrapped(label, text, width) for label, text in rows)
+
+
+def _wrapped(label: str, text: str, indent: int) -> str:
+    return ("\n" + " " * indent).join(textwrap.wrap(text, 76)) if label == "genes" else text
+
+
+def _short(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""The config, and the loop: ask, evaluate, record, tell."""

@@ -1,0 +1,85 @@
+"""Every individual ever evaluated, so that none is evaluated twice.
+
+Each evaluation has a serial number: its place among all of the run's evaluations, in history
+order. An entry takes 40 bytes for one objective, however many genes there are.
+"""
+
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evolve.ga.genes import Floats
+from evolve.store.records import Outcomes
+
+Keys = NDArray[np.uint64]  # individuals, 2
+Serials = NDArray[np.int64]
+
+RECENT_LIMIT = 1 << 16
+
+
+def keys_of(genes: Floats) -> Keys:
+    content, width = genes.tobytes(), genes.shape[1] * genes.itemsize
+    starts = range(0, len(content), width)
+    digests = [blake2b(content[i : i + width], digest_size=16).digest() for i in starts]
+    return np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
+
+
+class Cache:
+    """Recent keys are in a dict, which is merged now and then into compact sorted arrays."""
+
+    def __init__(self, objectives: int) -> None:
+        self.size = 0
+        self._recent: dict[bytes, int] = {}
+        self._first_words = np.zeros(1, np.uint64)  # with a dummy entry, so never empty
+        self._second_words = np.zeros(1, np.uint64)
+        self._serials = np.full(1, -1)
+        self._scores = np.empty((0, objectives + 1))
+
+    def restore(self, evaluated: Outcomes, forgotten: NDArray[np.bool_]) -> None:
+        """Fill an empty cache. Forgotten individuals keep their serials, but are never found."""
+        self.size = len(evaluated)
+        serials = np.arange(self.size)
+        self.remember(serials, evaluated)
+        self._index(evaluated["key"][~forgotten], serials[~forgotten])
+
+    def settle(self, keys: Keys) -> tuple[Serials, NDArray[np.intp]]:
+        """Each individual's serial, and the positions of the new ones, which need evaluating."""
+        places = np.searchsorted(self._first_words, keys[:, 0], side="right") - 1
+        known = (self._first_words[places] == keys[:, 0]) & (
+            self._second_words[places] == keys[:, 1]
+        )
+        serials = np.where(known, self._serials[places], -1).tolist()
+        fresh = []
+        for position, key in enumerate(keys.view("V16")[:, 0].tolist()):
+            if serials[position] < 0:
+                serials[position] = self._recent.setdefault(key, self.size)
+                if serials[position] == self.size:
+                    fresh.append(position)
+                    self.size += 1
+        if len(self._recent) > RECENT_LIMIT:
+            recent = np.frombuffer(b"".join(self._recent), "<u8").reshape(-1, 2)
+            self._index(recent, np.fromiter(self._recent.values(), np.int64))
+            self._recent = {}
+        return np.array(serials), np.array(fresh, np.intp)
+
+    def remember(self, serials: Serials, outcomes: Outcomes) -> None:
+        if self.size > len(self._scores):
+            grown = np.empty((self.size * 3 // 2, self._scores.shape[1]))
+            grown[: len(self._scores)] = self._scores
+            self._scores = grown
+        self._scores[serials, :-1] = outcomes["values"]
+        self._scores[serials, -1] = outcomes["violation"]
+
+    def recall(self, serials: Serials) -> tuple[Floats, Floats]:
+        """Values and violations."""
+        scores = self._scores[serials]
+        return scores[:, :-1], scores[:, -1]
+
+    def _index(self, keys: Keys, serials: Serials) -> None:
+        order = np.argsort(keys[:, 0])
+        first_words = keys[order, 0]
+        places = np.searchsorted(self._first_words, first_words, side="right")
+        self._first_words = np.insert(self._first_words, places, first_words)
+        self._second_words = np.insert(self._second_words, places, keys[order, 1])
+        self._serials = np.insert(self._serials, places, serials[order])

@@ -1,0 +1,34 @@
+"""A search, as its config file describes it."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from evolve.executors.base import EvaluationSettings
+from evolve.ga.classic import ClassicSettings
+from evolve.ga.genes import Choice, Float, Int
+from evolve.problems.wavelet import WaveletSettings
+from evolve.search.stopping import StopSettings
+from evolve.settings import Settings
+
+
+def _pin(gene: object) -> object:
+    """A bare value pins its gene."""
+    if isinstance(gene, str | bool):
+        return {"type": "choice", "options": [gene]}
+    if isinstance(gene, int | float):
+        return {"type": "int" if isinstance(gene, int) else "float", "low": gene, "high": gene}
+    return gene
+
+
+AnyGene = Annotated[Float | Int | Choice, Field(discriminator="type"), BeforeValidator(_pin)]
+
+
+class Config(Settings):
+    seed: int = Field(0, ge=0)
+    """The same seed gives the same history."""
+    problem: WaveletSettings = WaveletSettings()
+    genes: dict[str, AnyGene] = {}
+    ga: ClassicSettings = ClassicSettings()
+    stop: StopSettings = StopSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()

@@ -1,0 +1,125 @@
+"""From a TOML file and `--set` overrides to a checked config, or to a message that says why not."""
+
+import copy
+import difflib
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from evolve.errors import InputError
+from evolve.search.config import Config
+
+MAX_BYTES = 16 << 20
+MAX_COMPLAINTS = 10
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, so it is hardly a config.")
+        return tomllib.loads(str(charset_normalizer.from_bytes(path.read_bytes()).best()))
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not a valid TOML config: {error}.") from None
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where VALUE is TOML, a bare word, or `none` for the key's default."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not key or not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as stop.generations=50, not {text!r}.")
+    if value.lower() == "none":
+        return key, None
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        if value.startswith("[") and value.endswith("]"):  # the shell has eaten the quotes
+            return key, [word.strip() for word in value[1:-1].split(",")]
+        return key, value
+
+
+def make_config(document: Mapping[str, Any], overrides: Mapping[str, Any], base: Path) -> Config:
+    """Paths in the document start from `base`, and in overrides from the working directory."""
+    merged = copy.deepcopy(dict(document))
+    for key, value in overrides.items():
+        _assign(merged, key, value)
+    try:
+        return Config.model_validate(
+            merged, context=lambda name: Path() if f"problem.{name}" in overrides else base
+        )
+    except ValidationError as error:
+        complaints = [_complaint(details, merged) for details in error.errors()[:MAX_COMPLAINTS]]
+        raise InputError("\n".join(complaints)) from None
+
+
+def _assign(document: dict[str, Any], key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    for section in sections:
+        document = document.setdefault(section, {})
+        if not isinstance(document, dict):
+            raise InputError(f"{key}: {section} is a single value, not a section.")
+    if value is not None:
+        document[name] = value
+    elif name in document or key in set(_known_keys()):
+        document.pop(name, None)
+    else:
+        raise InputError(_unknown(key))
+
+
+def _complaint(details: ErrorDetails, document: Any) -> str:
+    key = ".".join(_user_path(details, document))
+    if details["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return _unknown(key)
+    if details["type"] == "missing":
+        return f"{key}: must be given."
+    if details["type"] == "value_error":
+        return f"{key}: {details['ctx']['error']}."
+    if details["type"] == "union_tag_not_found":
+        return f'{key}: needs a type, as in {{ type = "float", low = 0, high = 1 }}.'
+    if details["type"] == "union_tag_invalid":
+        tags, tag = details["ctx"]["expected_tags"], details["ctx"]["tag"]
+        return f"{key}: {tag!r} is not one of {tags}."
+    if details["type"] in ("model_type", "dict_type"):
+        return f"{key}: should be a section, written [{key}], not {details['input']!r}."
+    return f"{key}: {details['msg'].removeprefix('Input ')}, not {details['input']!r}."
+
+
+def _user_path(details: ErrorDetails, document: Any) -> Iterator[str]:
+    """The location of an error, without the union tags that pydantic puts in it."""
+    for part in details["loc"]:
+        if isinstance(document, dict) and part in document:
+            document = document[part]
+            yield str(part)
+    if details["type"] == "missing":
+        yield str(details["loc"][-1])
+
+
+def _unknown(key: str) -> str:
+    section, _, name = key.rpartition(".")
+    if section.startswith("genes."):
+        return f"{key}: no such key. A gene has a type, and low, high and log, or options."
+    known = list(dict.fromkeys(_known_keys()))
+    elsewhere = [other for other in known if other.rpartition(".")[2] == name and other != key]
+    siblings = [k.rpartition(".")[2] for k in known if k.rpartition(".")[0] == section]
+    if key in known:
+        return (
+            f"{key}: does not apply to this {'method' if section == 'ga' else 'kind of problem'}."
+        )
+    if close := elsewhere or difflib.get_close_matches(name.lower(), siblings, n=1):
+        return f"{key}: no such key. Did you mean {close[0]}?"
+    return f"{key}: no such key. There are {', '.join(siblings)}."
+
+
+def _known_keys() -> Iterator[str]:
+    schema = Config.model_json_schema()
+    for name, section in schema["properties"].items():
+        yield name
+        for option in section.get("oneOf", [section]):
+            model = schema["$defs"].get(option.get("$ref", "").rpartition("/")[2], {})
+            yield from (f"{name}.{key}" for key in model.get("properties", ()))

@@ -1,0 +1,75 @@
+"""Stop rules. They only cut the history short: nothing in the GA depends on them."""
+
+import math
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from evolve.settings import Settings
+from evolve.store.records import Tally
+
+DEFAULT_GENERATIONS = 200
+IDLE_GENERATIONS = 1000
+
+
+class StopSettings(Settings):
+    generations: int | None = Field(None, ge=1)
+    """Stop after this many generations. With no rule at all, after 200."""
+    evaluations: int | None = Field(None, ge=1)
+    """Stop after exactly this many evaluations. Repeats from the cache do not count."""
+    seconds: float | None = Field(None, gt=0)
+    """Stop after searching this long, over all resumes."""
+    value: float | None = None
+    """Stop once the best value is this good."""
+    patience: int | None = Field(None, ge=1)
+    """Stop after this many generations with no better best."""
+
+
+@dataclass(frozen=True)
+class StopRules:
+    settings: StopSettings
+    sign: float  # 1 to minimise, -1 to maximise
+    possible_evaluations: float  # after this many, the space is exhausted
+
+    @property
+    def generations(self) -> float:
+        has_rule = any(rule is not None for rule in vars(self.settings).values())
+        return self.settings.generations or (math.inf if has_rule else DEFAULT_GENERATIONS)
+
+    @property
+    def evaluations(self) -> float:
+        return self.settings.evaluations or math.inf
+
+    def reason(self, tally: Tally, seconds: float) -> str | None:
+        rules, best = self.settings, tally.best
+        if tally.evaluations >= self.possible_evaluations:
+            return "Every possible individual has been evaluated."
+        cost = self.sign * best["values"][0] if best and best["violation"] == 0 else math.inf
+        if rules.value is not None and cost <= self.sign * rules.value:
+            return f"Reached stop.value = {rules.value:g}."
+        if tally.generations >= self.generations:
+            return f"Reached stop.generations = {self.generations}."
+        if tally.evaluations >= self.evaluations:
+            return f"Reached stop.evaluations = {self.evaluations}."
+        if best and rules.patience and tally.generations - best["generation"] > rules.patience:
+            return f"Reached stop.patience = {rules.patience}."
+        if best and rules.seconds and seconds >= rules.seconds:
+            return f"Reached stop.seconds = {rules.seconds:g}."
+        if tally.idle_generations >= IDLE_GENERATIONS:
+            return f"The last {IDLE_GENERATIONS} generations bred nothing new."
+        return None
+
+    def share_done(self, tally: Tally, seconds: float, under_way: tuple[int, int]) -> float | None:
+        """How near the first certain stop is, from 0 to 1. None if no stop is certain.
+
+        `under_way` is the evaluations done in the current generation, and the number it needs.
+        """
+        done, needed = under_way
+        progress = [
+            (tally.generations + done / max(needed, 1), self.generations),
+            (tally.evaluations + done, min(self.evaluations, self.possible_evaluations)),
+            (seconds, self.settings.seconds or math.inf),
+        ]
+        if min(self.generations, self.evaluations, self.settings.seconds or math.inf) == math.inf:
+            return None
+        return min(1.0, max(so_far / limit for so_far, limit in progress))

@@ -1,0 +1,15 @@
+"""All of a run's randomness. Each use has its own stream, found by position and not by order."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    BREEDING = 0
+    DATA = 1
+    FIRST_WEIGHTS = 2
+
+
+def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *position)))

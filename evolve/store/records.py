@@ -1,0 +1,100 @@
+"""What the store holds, and its encodings. Every blob carries a checksum, and none is a pickle."""
+
+import io
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cache
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = Mapping[str, NDArray[Any]]
+Outcomes = NDArray[np.void]  # of `outcome_type`, one for each individual
+
+
+class Outcome(IntEnum):
+    PENDING = 0
+    OK = 1
+    FAILED = 2
+    CACHED = 3  # a repeat of an earlier individual, whose values it shares
+
+
+@cache
+def outcome_type(objectives: int) -> np.dtype[np.void]:
+    return np.dtype(
+        [
+            ("position", "<u4"),
+            ("status", "u1"),
+            ("key", "<u8", (2,)),  # a digest of the genes
+            ("values", "<f8", (objectives,)),  # NaN after a failure
+            ("violation", "<f8"),
+            ("worker", "<u4"),
+            ("started", "<f8"),
+            ("seconds", "<f4"),
+        ]
+    )
+
+
+class Note(TypedDict, total=False):
+    cause: str
+    metrics: dict[str, float]
+
+
+Notes = dict[int, Note]  # by position
+
+
+@dataclass(frozen=True)
+class Generation:
+    number: int
+    genes: NDArray[np.float64]
+    outcomes: Outcomes
+    notes: Notes
+
+
+class Best(TypedDict):
+    values: list[float]
+    violation: float
+    genes: dict[str, Any]
+    row: list[float | None]  # the genes as the problem takes them; None where inactive
+    metrics: dict[str, float]
+    generation: int
+    index: int
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Running totals, so that neither `status` nor a stop rule reads the history."""
+
+    generations: int = 0
+    evaluations: int = 0
+    failures: int = 0
+    idle_generations: int = 0  # the latest generations in a row that held nothing new
+    seconds: float = 0.0
+    best: Best | None = None
+    causes: dict[str, int] = field(default_factory=dict)
+
+
+def pack(array: NDArray[Any]) -> bytes:
+    return zlib.compress(array.tobytes(), level=0)  # only for the checksum
+
+
+def unpack(blob: bytes, dtype: np.dtype[Any] | str) -> NDArray[Any]:
+    return np.frombuffer(zlib.decompress(blob), dtype)
+
+
+def pack_arrays(arrays: Arrays) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def unpack_arrays(blob: bytes) -> Arrays:
+    return dict(np.load(io.BytesIO(blob), allow_pickle=False))
+
+
+def unpack_notes(text: str) -> Notes:
+    return {int(position): note for position, note in json.loads(text).items()}

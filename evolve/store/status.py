@@ -1,0 +1,59 @@
+"""Where a run stands. Takes the same time however long the run is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evolve.store.database import fact, reading
+from evolve.store.liveness import is_alive, latest_session
+from evolve.store.records import Tally
+
+
+@dataclass(frozen=True)
+class Status:
+    state: str  # running, finished, interrupted or failed
+    message: str | None  # why it stopped
+    tally: Tally
+    metrics: dict[str, float]
+    value_name: str
+    platforms: list[str]  # more than one means that the history may differ from a rerun's
+
+    def as_json(self) -> dict[str, Any]:
+        best = self.tally.best
+        return {
+            "state": self.state,
+            "message": self.message,
+            "generations": self.tally.generations,
+            "evaluations": self.tally.evaluations,
+            "failures": self.tally.failures,
+            "causes": self.tally.causes,
+            "seconds": round(self.tally.seconds, 3),
+            "best": best
+            and {
+                "value": best["values"][0],
+                "genes": best["genes"],
+                "generation": best["generation"],
+                "index": best["index"],
+            },
+            "metrics": self.metrics,
+            "platforms": self.platforms,
+        }
+
+
+def read_status(directory: Path) -> Status:
+    with reading(directory) as database:
+        session = latest_session(database)
+        is_dead = session.state == "running" and not is_alive(directory, session)
+        database.execute("BEGIN")
+        latest = latest_session(database)  # it may have ended cleanly a moment ago
+        tally = Tally(**fact(database, "tally") or {})
+        product, layout = fact(database, "product"), fact(database, "layout")
+        query = "SELECT platform FROM workers GROUP BY platform ORDER BY min(id)"
+        platforms = [platform for (platform,) in database.execute(query)]
+    state, message = latest.state, latest.message
+    if is_dead and latest == session:
+        state, message = "interrupted", "Its driver was killed."
+    metrics = dict(tally.best["metrics"]) if tally.best else {}
+    if product and tally.best and product["row"] == tally.best["row"]:
+        metrics |= product["metrics"]
+    return Status(state, message, tally, metrics, layout["value_name"], platforms)
