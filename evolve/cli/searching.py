@@ -1,10 +1,11 @@
 """Commands that search."""
 
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
 from typer import Argument, Option
 
 import evolve
@@ -77,5 +78,6 @@ def search(
     try:
         result = start(overrides=overrides, progress=True, **options)
     except evolve.Interrupted as interruption:
-        raise typer.Exit(128 + interruption.signal_number) from None
+        sys.stderr.flush()
+        os._exit(128 + interruption.signal_number)  # Ray's exit handlers can hang for a minute
     status(result.directory)

@@ -15,7 +15,7 @@ MISSING = frozenset(
 
 _DECORATED = re.compile(
     r"(?P<before>[-+(]?) ?(?P<currency>[$€£¥₩]?) ?(?P<inside>[-+]?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.,])?(?:[eE][-+]?\d+)?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
     r"(?P<after>[-)]?) ?(?P<unit>(?:[%‰°$€£¥₩]|[^\W\d_])(?:[^\W\d_]|[/°·]){0,7}[23]?)?"
 )
 _BODY = {
@@ -34,7 +34,14 @@ class Number(NamedTuple):
     unit: str
 
     def read(self, mark: DecimalMark) -> float | None:
+        """`mark` decides only where the cell can be read both ways."""
+        if self.with_point is None or self.with_comma is None:
+            return self.with_comma if self.with_point is None else self.with_point
         return self.with_point if mark == "." else self.with_comma
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.read(".") != self.read(",")
 
 
 def is_missing(cell: str) -> bool:

@@ -74,6 +74,8 @@ def find_layout(rows: Sequence[Row]) -> Layout | None:
     start = next(filter(starts_table, range(len(sample))), body[0])
     if words(start) and not has_header(start) and start + 1 < len(sample):
         start += 1  # a header in which some names are numbers
+    elif has_header(start) and {cell.strip() for cell in sample[start]} <= {"-", ""}:
+        start += 1  # units, for columns that have none
     headers = _headers(rows, start, width)
     digits = sum(
         sum(map(str.isdigit, sample[i][c])) for i in body for c in numeric if is_number[i][c]

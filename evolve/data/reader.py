@@ -115,14 +115,17 @@ class _Cells:
             )
             read = {cell: number.read(mark) for cell, number in known.items() if number}
             values = np.array([read.get(cell) for cell in self._cells], dtype=np.float64)
-            unread = {cell for cell in spellings if read.get(cell) is None}
+            unread = spellings - read.keys()
             if len(marks) != 1:
-                doubtful = {cell for cell in read if "," in cell}
+                ambiguous = (
+                    cell for cell, number in known.items() if number and number.is_ambiguous
+                )
+                doubtful = {cell for cell in ambiguous if "," in cell or "," in self.marks}
         values[np.isin(values, np.array(self._codes, dtype=np.float64))] = np.nan
 
         for cells, complaint in (
             (unread, "is not a number like the others. Mend it, or declare it missing."),
-            (doubtful, "may hold a decimal comma or a thousands comma. Save it with neither."),
+            (doubtful, "is ambiguous: is that a decimal mark? Save it without thousands marks."),
         ):
             if cells:
                 row = next(i for i, cell in enumerate(self._cells) if cell in cells)

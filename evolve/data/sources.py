@@ -46,7 +46,7 @@ def _text_rows(text: str) -> list[Row]:
             layout = find_layout(list(islice(_split(lines, separator), SAMPLE_ROWS)))
         except csv.Error:
             return 0
-        return layout.score if layout else 0
+        return layout.score if layout and (layout.width > 1 or separator == ONE_COLUMN) else 0
 
     return list(_split(lines, max(SEPARATORS, key=score)))
 
@@ -67,6 +67,8 @@ def _sheet_rows(path: Path, workbook: CalamineWorkbook, wanted: str | None) -> l
             filled = [row for row in rows if "".join(row.cells).strip()]
             if wanted or (len(filled) > 2 and find_layout(filled)):
                 tables[name] = filled
+    if not tables and wanted is None:
+        return []
     if len(tables) != 1:
         names = ", ".join(map(repr, tables or workbook.sheet_names))
         problem = f"no sheet {wanted!r}" if wanted else f"{len(tables)} sheets of numbers"

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from evolve.errors import InputError
 from evolve.evaluation import Evaluator
 from evolve.executors.address import check_address
-from evolve.executors.auto import AutoExecutor
+from evolve.executors.auto import AutoExecutor, ray_pays
 from evolve.executors.backlog import Backlog
 from evolve.executors.base import EvaluationSettings, Executor
 from evolve.executors.cpus import allocated_cpus
 from evolve.executors.inline import InlineExecutor
+from evolve.executors.ray_session import ray_session
 
 ExecutorName = Literal["auto", "inline", "ray"]
 MAX_LOCAL_WORKERS = 1024
@@ -52,15 +54,16 @@ class Placement:
         local_workers = self.workers or max(1, allocated_cpus() // settings.cpus)
 
         def on_ray() -> Executor:
-            from evolve.executors.ray_executor import RayExecutor  # Ray is slow to import
-            from evolve.executors.ray_session import RaySession
+            with ExitStack() as stack:
+                stack.enter_context(ray_session(self.cluster, local_workers * settings.cpus))
+                from evolve.executors.ray_executor import RayExecutor  # Ray is slow to import
 
-            session = RaySession(self.cluster, local_cpus=local_workers * settings.cpus)
-            return RayExecutor(evaluator, backlog, settings, session, self.workers)
+                return RayExecutor(evaluator, backlog, settings, self.workers, stack.pop_all())
 
-        if self.cluster or self.executor == "ray":
+        def should_move() -> bool:
+            return self.executor == "ray" or ray_pays(backlog, local_workers, generations_left)
+
+        if self.cluster:
             return on_ray()
         inline = InlineExecutor(evaluator, backlog)
-        if self.executor == "inline":
-            return inline
-        return AutoExecutor(backlog, inline, on_ray, local_workers, generations_left)
+        return inline if self.executor == "inline" else AutoExecutor(inline, on_ray, should_move)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import Counter
+from contextlib import ExitStack
 from typing import Any
 
 import ray
@@ -13,7 +14,6 @@ from evolve.evaluation import Batch, Evaluated, Evaluator, Results
 from evolve.executors import worker
 from evolve.executors.backlog import Backlog
 from evolve.executors.base import EvaluationSettings
-from evolve.executors.ray_session import RaySession
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,8 @@ class RayExecutor:
         evaluator: Evaluator,
         backlog: Backlog,
         settings: EvaluationSettings,
-        session: RaySession,
         most_workers: int | None,
+        session: ExitStack,
     ) -> None:
         self._evaluator, self._backlog, self._settings = evaluator, backlog, settings
         self._session, self._most_workers = session, most_workers
@@ -44,7 +44,6 @@ class RayExecutor:
 
     def collect(self) -> list[Evaluated]:
         if self._shared is None:
-            self._session.start()
             self._shared = ray.put(self._evaluator)
         self._dispatch()
         ready, _ = ray.wait(list(self._in_flight), timeout=WAIT_SECONDS)
@@ -53,10 +52,10 @@ class RayExecutor:
         return finished
 
     def close(self) -> None:
-        while self._in_flight:
-            ray.cancel(self._in_flight.popitem()[0], force=True)
-        self._shared = None
-        self._session.close()
+        with self._session:
+            while self._in_flight:
+                ray.cancel(self._in_flight.popitem()[0], force=True)
+            self._shared = None
 
     def _dispatch(self) -> None:
         workers = max(1, self._count_workers())

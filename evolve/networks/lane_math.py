@@ -1,7 +1,7 @@
 """Elementary functions on lanes."""
 
 from evolve.networks.compiler import inline
-from evolve.networks.lanes import LaneArray, Lanes, add_to_exponent, maximum, minimum
+from evolve.networks.lanes import LaneArray, Lanes, add_to_exponent, maximum, minimum, splat
 
 LOG2_E = 1.4426950408889634
 ROUNDER = 1.5 * 2**23  # adding it to a float32 leaves the nearest integer in the lowest bits
@@ -26,8 +26,28 @@ def tanh(x: Lanes) -> Lanes:
 
 
 @inline
+def dot(start: Lanes, a: LaneArray, b: LaneArray) -> Lanes:
+    """start + a . b. A long sum is made in four parts, which the processor works on together."""
+    whole = len(a) // 4 * 4 if len(a) >= 8 else 0
+    if whole:
+        second, third, fourth = splat(-0.0), splat(-0.0), splat(-0.0)
+        for k in range(0, whole, 4):
+            start += a[k] * b[k]
+            second += a[k + 1] * b[k + 1]
+            third += a[k + 2] * b[k + 2]
+            fourth += a[k + 3] * b[k + 3]
+        start = (start + second) + (third + fourth)
+    for k in range(whole, len(a)):
+        start += a[k] * b[k]
+    return start
+
+
+@inline
 def exponentiate(logits: LaneArray) -> Lanes:
     """Turn base-2 logits, in place, into multiples of their softmax. Returns their sum."""
+    if len(logits) == 1:
+        logits[0] = splat(1.0)
+        return logits[0]
     top = logits[0]
     for i in range(1, len(logits)):
         top = maximum(top, logits[i])

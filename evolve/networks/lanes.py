@@ -165,6 +165,7 @@ def scratch(_typing: Any, size: Any) -> Any:
     array_type = types.Array(_lanes, 1, "C")
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        builder.function.attributes.alignstack = LANE_BYTES  # or spills straddle cache lines
         data = cgutils.alloca_once(builder, ir.ArrayType(_FLOATS, size.literal_value))
         return _lane_array(context, builder, array_type, values, data)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evolve.networks.compiler import inline, kernel
-from evolve.networks.lane_math import LOG2_E, exp2, exponentiate, tanh
+from evolve.networks.lane_math import LOG2_E, dot, exp2, exponentiate, tanh
 from evolve.networks.lanes import LaneArray, Lanes, Memory, reload_memory, scratch, splat, view
 
 Patterns = NDArray[np.float32]
@@ -54,17 +54,7 @@ def _gate_logits(x: Lanes, v: LaneArray, u: LaneArray, z: LaneArray, s: LaneArra
     for j in range(len(u)):
         z[j] = tanh(u[j, 0] * x + u[j, 1])
     for i in range(len(s)):
-        logit = v[i, len(z)]
-        for j in range(len(z)):
-            logit += v[i, j] * z[j]
-        s[i] = logit
-
-
-@inline
-def _expert_error(d: Lanes, w: LaneArray, psi: LaneArray) -> Lanes:
-    for k in range(len(w)):
-        d -= w[k] * psi[k]  # eq. 12
-    return d
+        s[i] = dot(v[i, len(z)], z, v[i])
 
 
 @cache
@@ -99,7 +89,7 @@ def compile_kernels(shape: Shape) -> Kernels:
                 for i in range(modules):
                     h[i] = g[i]
                     for o in range(targets):
-                        errors[i, o] = _expert_error(splat(d[n, o]), w[i, o], psi[n, i])
+                        errors[i, o] = dot(splat(-d[n, o]), w[i, o], psi[n, i])  # eq. 12, less d
                         h[i] -= rates.misfit * errors[i, o] * errors[i, o]
                 reload_memory()
                 per_h = 1.0 / exponentiate(h)  # h * per_h is the posterior
@@ -109,7 +99,7 @@ def compile_kernels(shape: Shape) -> Kernels:
                     for o in range(targets):
                         step = errors[i, o] * h[i] * (rates.experts * per_h)
                         for k in range(units):
-                            w[i, o, k] += step * psi[n, i, k]
+                            w[i, o, k] -= step * psi[n, i, k]
 
                 for i in range(modules):
                     h[i] = h[i] * per_h - g[i] * per_g  # now the slope of ln L in logit i
@@ -142,7 +132,7 @@ def compile_kernels(shape: Shape) -> Kernels:
             for o in range(targets):
                 error = splat(0.0)
                 for i in range(modules):  # eq. 2
-                    error += g[i] * per_g * _expert_error(splat(d[n, o]), w[i, o], psi[n, i])
+                    error += g[i] * per_g * dot(splat(-d[n, o]), w[i, o], psi[n, i])
                 total[o] += error * error
 
     return Kernels(fill_basis, ascend, squared_errors)

@@ -1,0 +1,67 @@
+"""Bad input exits with 2, names its cause, and changes nothing on disk."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support import cli, snapshot
+
+FILES = {
+    "broken.toml": "[problem\n",
+    "typo.toml": "[ga]\npopulaton = 3\n",
+    "flat.toml": "generations = 3\n",
+    "table.toml": '[problem]\ndata = "t.csv"\ntargets = ["y"]\n',
+    "t.csv": "x,y\n" + "".join(f"{i},{i * i}\n" for i in range(9)),
+    "tiny.csv": "x,y\n1,2\n3,4\n",
+    "other/notes.txt": "mine",
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run nowhere.toml", "Cannot read the config nowhere.toml: No such file"),
+        ("run broken.toml", "not a valid TOML config"),
+        ("run t.csv", "not a valid TOML config"),
+        ("run typo.toml", "ga.populaton: no such key. Did you mean population?"),
+        ("run flat.toml", "Did you mean stop.generations?"),
+        ("run --set ga.population=1", "ga.population: should be greater than or equal to 2, not 1"),
+        ("run --set stop.generations=many", "stop.generations: should be a valid integer"),
+        ("run --set stop.value=nan", "stop.value: should be a finite number"),
+        ("run --set stop.generation=none", "Did you mean generations?"),
+        ("run --set stop=3", "should be a section"),
+        ("run --set problem.kind=other", "'wavelet'"),
+        ("run --set population", "KEY=VALUE"),
+        ("run --set genes.m9_9=1", "genes.m9_9: no such gene"),
+        ("run --set genes.m1_1=big", "give a number"),
+        ("run --set genes.m1_1={low=1,high=2}", "needs a type"),
+        ('run --set genes.m1_1={type="int",low=3,high=2}', "genes.m1_1: low (3) is above high (2)"),
+        ('run --set genes.m1_1={type="int",low=3}', "genes.m1_1.high: must be given"),
+        ("run --seed -1", "seed: should be greater than or equal to 0"),
+        ("run --workers 0", "at least 1"),
+        ("run --executor inline --workers 3", "inline executor takes no"),
+        ("run --executor threads", "threads"),
+        ("run table.toml --set problem.data=gone.csv", "gone.csv: No such file"),
+        ("run table.toml --set problem.targets=z", "no column 'z'"),
+        ("run table.toml --set problem.inputs=y", "named twice"),
+        ("run table.toml --set problem.data=tiny.csv", "at least 5"),
+        ("run table.toml --set problem.signal=piecewise", "one of `signal` and `data`"),
+        ("run --set problem.data=t.csv", "name the columns to predict"),
+        ("run --out other", "holds other files (notes.txt)"),
+        ("run --out t.csv", "Not a directory"),
+        ("resume other", "not a run"),
+        ("status nowhere", "is no directory"),
+        ("history other", "not a run"),
+        ("predict t.csv t.csv", "not an evolve model"),
+        ("predict other t.csv", "not a run"),
+    ],
+)
+def test_bad_input(command, message):
+    Path("other").mkdir()
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+    before = snapshot(".")
+    done = cli(*command.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert snapshot(".") == before

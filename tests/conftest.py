@@ -1,0 +1,22 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import evolve
+from tests.support import SMALL
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+os.environ.pop("RAY_ADDRESS", None)
+
+
+@pytest.fixture(autouse=True)
+def in_temporary_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def finished(tmp_path):
+    """The directory of a small finished run."""
+    return evolve.run(SMALL, tmp_path / "finished", executor="inline").directory

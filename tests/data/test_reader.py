@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evolve.data import sources
+from evolve.data.reader import read_table
+from evolve.data.selection import select_dataset
+from evolve.data.table import TableError
+
+CLEAN = "time,load\n0.5,1200.25\n1,-3.5\n1.5,7\n2,15000\n2.5,0.125\n3,8\n"
+VALUES = [[0.5, 1200.25], [1, -3.5], [1.5, 7], [2, 15000], [2.5, 0.125], [3, 8]]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+HEADER, BODY = CLEAN.split("\n", 1)
+VARIANTS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned with spaces": "  " + CLEAN.replace(",", "    ").replace("\n", " \n  "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "decimal commas": EUROPEAN,
+    "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
+    "thousands points": EUROPEAN.replace("1200", "1.200").replace("15000", "15.000"),
+    "thousands commas": CLEAN.replace("1200.25", '"1,200.25"').replace("15000", '"15,000"'),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "title": "Test rig 7\nOperator,Kim\nRate,100\n\n" + CLEAN,
+    "padded title": "Test rig 7,\n" + CLEAN,
+    "separator hint": "sep=;\n" + EUROPEAN,
+    "units row": f"{HEADER}\n(s),(kN)\n{BODY}",
+    "no units row": f"{HEADER}\n-,-\n{BODY}",
+    "commented header": "# " + CLEAN.replace(",", " "),
+    "empty rows": CLEAN.replace("\n2,", "\n\n,\n2,") + "\n\n",
+    "total": CLEAN + "Total,16211.875\n",
+    "footnote": CLEAN + "Source: the lab\n",
+    "letter case": f" TIME , Load\n{BODY}",
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "accounting minus": CLEAN.replace("-3.5", "(3.5)"),
+    "units in cells": HEADER + "\n" + BODY.replace("\n", " kN\n"),
+}
+
+
+def read(tmp_path, text, encoding="utf-8", **options):
+    path = tmp_path / "table.csv"
+    path.write_bytes(text.encode(encoding))
+    return read_table(path, **options)
+
+
+def numbers(table, *names):
+    return table.numbers([table.column(name) for name in names])
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, name):
+    assert numbers(read(tmp_path, VARIANTS[name]), "time", "load").tolist() == VALUES
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp949"])
+def test_encodings(tmp_path, encoding):
+    text = CLEAN.replace("time,load", "측정 시간은 초 단위,기온과 하중의 평균값")
+    assert numbers(read(tmp_path, text, encoding), "측정 시간은 초 단위")[-1] == 3
+
+
+@given(
+    st.lists(st.tuples(*[st.floats(-1e12, 1e12)] * 2), min_size=1, max_size=12),
+    st.sampled_from([",", ";", "\t", " ", "|"]),
+    st.booleans(),
+)
+def test_any_numbers_come_back_exactly(tmp_path_factory, values, separator, has_header):
+    lines = [("column1", "column2")] * has_header + [map(repr, row) for row in values]
+    table = read(tmp_path_factory.mktemp("t"), "\n".join(map(separator.join, lines)))
+    assert numbers(table, "column1", "column2").tolist() == list(map(list, values))
+
+
+def test_one_column_of_decimal_commas_is_not_two_columns(tmp_path):
+    assert numbers(read(tmp_path, "x\n1,5\n2,25\n"), "x").tolist() == [[1.5], [2.25]]
+
+
+def test_what_is_skipped_is_said(tmp_path):
+    notes = read(tmp_path, VARIANTS["title"] + "Total,1\n").notes
+    assert notes == ["Skipped lines 1 to 3 above the table.", "Skipped line 12 below the table."]
+
+
+def test_missing_values(tmp_path):
+    table = read(tmp_path, "a,b\n1,NA\n2,\n3,-200.0\n4,?\n5,gone\n6,7\n", missing=["-200", "gone"])
+    assert np.isnan(numbers(table, "b")).ravel().tolist() == [True] * 5 + [False]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("-3.5", "about 3"), "line 3: 'about 3' in 'load' is not a number"),
+        (CLEAN.replace("-3.5", "inf"), "line 3: 'inf'"),
+        (CLEAN.replace("-3.5", "3,5"), "line 3: 3 cells, where the other rows have 2"),
+        ("time;load\n1;1,234\n2;5,678\n", "line 2: '1,234' in 'load' is ambiguous"),
+        (CLEAN.replace("load", "loads"), "no column 'load'. Did you mean 'loads'"),
+        (CLEAN.replace("time", "load"), "several columns named 'load'"),
+        ("time,load\n1,low\n2,high\n", "holds text"),
+        ("time,load\n", "no rows of numbers"),
+        ("", "no rows of numbers"),
+    ],
+)
+def test_trouble_is_named(tmp_path, text, message):
+    with pytest.raises(TableError, match=message):
+        numbers(read(tmp_path, text), "load")
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_BYTES", 10)
+    with pytest.raises(TableError, match="Split it"):
+        read(tmp_path, CLEAN)
+
+
+def test_a_dataset_says_what_it_left_out(tmp_path):
+    lines = [f"{i},{i / 2},north,7,{i * i if i != 3 else ''}" for i in range(11)]
+    table = read(tmp_path, "\n".join([",x,site,rig,y", *lines]))
+    dataset, notes = select_dataset(table, ["Y"], None, 0.2, np.random.default_rng(0))
+    assert (dataset.input_names, dataset.target_names) == (("x",), ("y",))
+    assert [note.rpartition(": ")[2] for note in notes] == [
+        "it numbers the rows.",
+        "it holds text.",
+        "it is constant.",
+        "missing values.",
+    ]
+    assert len(dataset.test.x) == 2 and not set(dataset.test.x.flat) & set(dataset.train.x.flat)
+    assert (dataset.train.d == (2 * dataset.train.x) ** 2).all()

@@ -1,0 +1,76 @@
+"""One suite for every method."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from evolve.ga.classic import ClassicSettings
+from evolve.ga.genes import Choice, Float, Int
+from evolve.ga.ranking import Scores
+from evolve.ga.space import Space
+from evolve.store.records import pack_arrays, unpack_arrays
+
+SPACE = Space(
+    {
+        "x": Float(-5, 5),
+        "rate": Float(1e-4, 1, log=True),
+        "n": Int(-20, 20),
+        "k": Choice(["a", "b", "c"]),
+        "pinned": Float(2, 2),
+    }
+)
+METHODS = [
+    ClassicSettings(),
+    ClassicSettings(selection="rank", crossover="two-point", population=31),
+    ClassicSettings(selection="tournament", crossover="uniform", elites=3),
+]
+pytestmark = pytest.mark.parametrize("settings", METHODS)
+
+
+def bowl(genes):
+    x, rate, n, k, _ = genes.T
+    return (x - 1) ** 2 + (np.log10(rate) + 2) ** 2 + (n - 7) ** 2 / 10 + (k != 1)
+
+
+def search(settings, objective, generations, keep=lambda state: state, seed=0):
+    method, state, seen = settings.build(SPACE, lambda costs: 1 / (1 + costs)), {}, []
+    for generation in range(generations):
+        before = copy.deepcopy(state)
+        brood = keep(method.ask(state, np.random.default_rng([seed, generation])))
+        seen.append(SPACE.decode(brood["genotypes"]))
+        costs = objective(seen[-1])
+        scores = Scores(costs[:, None], np.where(np.isinf(costs), np.inf, 0))
+        state, earlier = keep(method.tell(state, brood, scores)), state
+        np.testing.assert_equal(earlier, before)
+    return np.concatenate(seen)
+
+
+def test_it_beats_random_search(settings):
+    runs = [search(settings, bowl, 60, seed=seed) for seed in range(9)]
+    chance = [SPACE.decode(np.random.default_rng(seed).random(runs[0].shape)) for seed in range(9)]
+    ours, theirs = (np.median([bowl(genes).min() for genes in tries]) for tries in (runs, chance))
+    assert ours < theirs / 2
+
+
+def test_genes_keep_their_bounds_and_types(settings):
+    x, rate, n, k, pinned = search(settings, lambda genes: 30 - genes[:, :3].sum(axis=1), 40).T
+    assert abs(x).max() <= 5 and rate.min() >= 1e-4 and rate.max() <= 1
+    assert set(n) <= set(range(-20, 21)) and set(k) <= {0, 1, 2} and set(pinned) == {2}
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [
+        bowl,
+        lambda genes: np.ones(len(genes)),
+        lambda genes: np.where(genes[:, 0] > 4.5, bowl(genes), np.inf),
+        lambda genes: np.full(len(genes), np.inf),
+    ],
+    ids=["smooth", "all tied", "mostly failed", "all failed"],
+)
+def test_saving_the_state_changes_nothing(settings, objective):
+    straight = search(settings, objective, 25)
+    assert np.isfinite(straight).all()
+    saved = search(settings, objective, 25, keep=lambda arrays: unpack_arrays(pack_arrays(arrays)))
+    np.testing.assert_array_equal(saved, straight)

@@ -1,0 +1,107 @@
+"""Same seed, same history, and nothing finished is lost: one suite over every kind of problem."""
+
+import random
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from tests.spy import read_log, spied
+from tests.support import CONFIGS, cli, complete, history, process, status, wait_for
+
+
+class Kind(NamedTuple):
+    arguments: list
+    delay: float  # for each vector, so that a generation takes about a second
+    kills: int
+    kills_in_finish: int
+
+
+def arguments(config, *settings):
+    return [CONFIGS / config, *(word for setting in settings for word in ("--set", setting))]
+
+
+KINDS = {
+    "wavelet": Kind(
+        arguments(
+            "wavelet-paper.toml",
+            "ga.population=100",
+            "stop.generations=25",
+            "problem.epochs=10",
+            "problem.final_epochs=150000",
+        ),
+        delay=0.15,
+        kills=16,
+        kills_in_finish=4,
+    ),
+}
+LOSS_SECONDS = 1.0
+
+
+def outcome(directory):
+    model, found = Path(directory, "model.json"), status(directory)
+    del found["seconds"]
+    return history(directory), found, model.exists() and model.read_bytes()
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def case(request, tmp_path_factory):
+    kind, directory = KINDS[request.param], tmp_path_factory.mktemp("inline")
+    done = cli("run", *kind.arguments, "--out", directory, "--executor", "inline")
+    assert done.returncode == 0, done.stderr
+    return kind, outcome(directory)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 4])
+def test_on_ray_with_random_delays(case, workers):
+    kind, expected = case
+    options = "--out", "run", "--executor", "ray", "--workers", workers
+    done = complete("run", *kind.arguments, *options, **spied(log="log", delay=kind.delay / 20))
+    assert done.returncode == 0, done.stderr
+    assert outcome("run") == expected
+    batches = [entry for entry in read_log("log") if "individuals" in entry]
+    assert sum(len(batch["individuals"]) for batch in batches) == expected[1]["evaluations"]
+    assert min(workers, 2) <= len({batch["pid"] for batch in batches})
+
+
+def test_another_seed_gives_another_history(case):
+    kind, expected = case
+    cli("run", *kind.arguments, "--out", "run", "--seed", 1, "--executor", "inline")
+    assert history("run") != expected[0]
+
+
+def test_killed_at_random_moments(case):
+    kind, expected = case
+    rng, kills = random.Random(0), []
+
+    def run_and_kill(command, awaited, **delays):
+        seen = len(read_log("log"))
+        with process(*command, **spied(log=Path("log").resolve(), **delays)) as driver:
+            wait_for(lambda: any(awaited in entry for entry in read_log("log")[seen:]))
+            time.sleep(rng.uniform(0, 2))
+            assert driver.poll() is None
+            driver.kill()
+            kills.append(time.time())
+        assert status("run")["state"] == "interrupted"
+        assert expected[0].startswith(history("run"))
+
+    rerun = ["run", *kind.arguments, "--out", "run"]
+    for turn in range(kind.kills):
+        command = ["resume", "run"] if turn % 2 else rerun
+        executor = ["--executor", "ray" if turn % 8 == 3 else "inline"]
+        run_and_kill(command + executor, "individuals", delay=kind.delay)
+    for _ in range(kind.kills_in_finish):
+        run_and_kill(["resume", "run", "--executor", "inline"], "page", finish_delay=0.3)
+    assert complete(*rerun, "--executor", "inline", **spied(log="log")).returncode == 0
+    assert outcome("run") == expected
+
+    finished_at = defaultdict(list)
+    for entry in read_log("log"):
+        for work in entry.get("individuals") or [entry["page"]]:
+            finished_at[tuple(work)].append(entry["time"])
+    assert sum(isinstance(work[0], int) for work in finished_at) == expected[1]["evaluations"]
+    for work, times in finished_at.items():
+        for lost in times[:-1]:
+            assert any(abs(kill - lost) < LOSS_SECONDS for kill in kills), f"{work} was done again"

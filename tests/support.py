@@ -1,0 +1,114 @@
+"""Ways to use evolve as its users do."""
+
+import csv
+import hashlib
+import io
+import logging
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from unittest.mock import patch
+
+import psutil
+
+from evolve.cli.app import main
+from evolve.report.tables import write_history
+from evolve.store.history import History
+from evolve.store.status import read_status
+
+ROOT = Path(__file__).parent.parent
+CONFIGS = ROOT / "configs"
+PAPER = CONFIGS / "wavelet-paper.toml"
+SMALL = {
+    "problem": {"kind": "wavelet", "epochs": 5, "final_epochs": 20},
+    "ga": {"method": "classic", "population": 20},
+    "stop": {"generations": 4},
+}
+
+
+def small(**sections):
+    """The small config, with some sections amended."""
+    return SMALL | {name: SMALL.get(name, {}) | values for name, values in sections.items()}
+
+
+def cli(*arguments):
+    """Run the command in this process."""
+    argv, out, err = ["evolve", *map(str, arguments)], io.StringIO(), io.StringIO()
+    logger = logging.getLogger("evolve")
+    with (
+        patch.object(sys, "argv", argv),
+        patch.multiple(logger, handlers=[], propagate=True),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        try:
+            main()
+        except SystemExit as stop:
+            return subprocess.CompletedProcess(argv, stop.code, out.getvalue(), err.getvalue())
+
+
+@contextmanager
+def process(*arguments, module="evolve", prefix=(), env=None, **options):
+    """Run the command as a process, which does not outlive the block."""
+    command = [*prefix, sys.executable, "-m", module, *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=environment, **pipes | options) as started:
+        try:
+            yield started
+        finally:
+            started.kill()
+
+
+def complete(*arguments, **options):
+    with process(*arguments, **options) as started:
+        stdout, stderr = started.communicate(timeout=200)
+    return subprocess.CompletedProcess(arguments, started.returncode, stdout, stderr)
+
+
+def history(directory, timings=False):
+    output = io.StringIO()
+    write_history(output, History(Path(directory)), timings)
+    return output.getvalue()
+
+
+def rows(directory, timings=False):
+    return list(csv.DictReader(io.StringIO(history(directory, timings))))
+
+
+def status(directory):
+    return read_status(Path(directory)).as_json()
+
+
+def generations(directory):
+    return status(directory)["generations"] if Path(directory, "run.sqlite").exists() else 0
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
+
+
+def snapshot(directory):
+    files = sorted(Path(directory).rglob("*"))
+    return {path: path.is_file() and hashlib.sha256(path.read_bytes()).digest() for path in files}
+
+
+def descendants(started):
+    return psutil.Process(started.pid).children(recursive=True)
+
+
+def are_gone(processes):
+    def is_gone(one):
+        try:
+            return not one.is_running() or one.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(is_gone, processes))
