@@ -1,0 +1,65 @@
+"""Writes config.md from the pydantic models. A test fails if the two differ."""
+
+import json
+from pathlib import Path
+
+from evolve.search.config import Config
+
+PAGE = Path(__file__).with_name("config.md")
+INTRODUCTION = """\
+# Config reference
+
+A config is a TOML file; `configs/` has examples. Paths in it are relative to the file, and paths
+given with `--set` to the working directory.
+"""
+GENES = """\
+| gene | meaning |
+|---|---|
+| `{ type = "float", low = -5, high = 5 }` | A real number. `log = true` gives each decade an equal share |
+| `{ type = "int", low = 2, high = 9 }` | An integer, both ends included |
+| `{ type = "choice", options = ["steel", "titanium"] }` | One of the options |
+| `3`, `0.5` or `"steel"` | Pinned to that value |
+
+A built-in problem has genes of its own, which this section pins or bounds anew. A run with every
+gene pinned is one evaluation.
+"""
+BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+
+
+def allowed(schema):
+    options = schema.get("anyOf", [schema])
+    words = [f"`{word}`" for option in options for word in option.get("enum", ())]
+    words += [f"`{option['const']}`" for option in options if "const" in option]
+    bounds = [f"{sign} {options[0][key]:,}" for key, sign in BOUNDS.items() if key in options[0]]
+    return ", ".join(words + bounds)
+
+
+def table(properties):
+    lines = ["| key | default | allowed | meaning |", "|---|---|---|---|"]
+    for key, schema in properties.items():
+        default = schema.get("default")
+        shown = "" if default in (None, []) else f"`{json.dumps(default)}`"
+        meaning = schema.get("description", "").replace("\n", " ")
+        lines.append(f"| `{key}` | {shown} | {allowed(schema)} | {meaning} |")
+    return "\n".join(lines) + "\n"
+
+
+def reference():
+    schema = Config.model_json_schema()
+    sections = schema["properties"]
+    parts = [INTRODUCTION, table({"seed": sections.pop("seed")})]
+    for name, section in sections.items():
+        parts.append(f"## {name}\n")
+        if name == "genes":
+            parts.append(GENES)
+            continue
+        for option in section.get("oneOf", [section]):
+            properties = dict(schema["$defs"][option["$ref"].rpartition("/")[2]]["properties"])
+            for tag in properties.keys() & {"kind", "method"}:
+                parts.append(f'### {tag} = "{properties.pop(tag)["const"]}"\n')
+            parts.append(table(properties))
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")
