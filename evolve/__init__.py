@@ -12,15 +12,26 @@ from typing import TYPE_CHECKING
 from evolve.errors import InputError, Interrupted, RunFailed
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Interrupted", "Result", "RunFailed", "load_model", "resume", "run"]
+__all__ = [
+    "DynamicRate",
+    "InputError",
+    "Interrupted",
+    "Result",
+    "RunFailed",
+    "load_model",
+    "resume",
+    "run",
+]
 
 if TYPE_CHECKING:
+    from evolve.networks.dynamic_rate import DynamicRate
     from evolve.search.api import resume, run
     from evolve.search.driver import Result
     from evolve.store.models import load_model
 
 # Imported on first use, so that `evolve --help` need not load NumPy.
 _HOMES = {
+    "DynamicRate": "networks.dynamic_rate",
     "Result": "search.driver",
     "load_model": "store.models",
     "resume": "search.api",

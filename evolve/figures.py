@@ -1,4 +1,4 @@
-"""Pictures as plain data: a problem describes them, the store keeps them, the report draws them."""
+"""Pictures and tables as plain data: a problem makes them, and the report shows them."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -25,6 +25,7 @@ class Panel(TypedDict):
     log_y: NotRequired[bool]
 
 
+Table = list[list[str]]  # the header, and then the rows
 Figures = dict[str, list[Panel]]  # by file name, without its ending
 
 

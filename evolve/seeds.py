@@ -9,6 +9,7 @@ class Stream(IntEnum):
     BREEDING = 0
     DATA = 1
     FIRST_WEIGHTS = 2
+    FRESH_STARTS = 3
 
 
 def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:

@@ -54,7 +54,7 @@ def main():
 
     def noted(recorder, name, arrays):
         note(recorder, name, arrays)
-        _log(options, page=[name, int(arrays.get("epochs", 0))])
+        _log(options, page=[name, int(arrays["steps"])])
         time.sleep(options.get("finish_delay", 0))
 
     Placement.open = lambda self, evaluator, *rest, **named: open_executor(

@@ -1,7 +1,7 @@
 """Rows to learn from, and rows kept back to judge the result."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,11 +31,14 @@ class Dataset:
     target_names: tuple[str, ...]
     train: Rows
     test: Rows
+    input_range: Floats  # the lowest and the highest of each input
 
-    @property
-    def input_range(self) -> Floats:
-        every_x = np.concatenate([self.train.x, self.test.x])
-        return np.array([every_x.min(axis=0), every_x.max(axis=0)])
+    @classmethod
+    def of(cls, inputs: tuple[str, ...], targets: tuple[str, ...], train: Rows, test: Rows) -> Self:
+        every_x = np.concatenate([train.x, test.x])
+        return cls(
+            inputs, targets, train, test, np.array([every_x.min(axis=0), every_x.max(axis=0)])
+        )
 
 
 def rmse(predicted: Floats, actual: Floats) -> float:

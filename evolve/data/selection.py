@@ -45,7 +45,7 @@ def select_dataset(
         notes.append(f"Left out {table.rows - len(values)} of {table.rows} rows: missing values.")
     rows = Rows(*np.hsplit(values, [len(input_columns)]))
     names = [tuple(column.name for column in part) for part in (input_columns, target_columns)]
-    return Dataset(names[0], names[1], *rows.shuffled(rng).split(holdout)), notes
+    return Dataset.of(names[0], names[1], *rows.shuffled(rng).split(holdout)), notes
 
 
 def _why_unusable(column: Column, rows: int) -> str | None:

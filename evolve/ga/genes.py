@@ -129,3 +129,46 @@ class Choice(Gene):
 def _check_bounds(low: float, high: float) -> None:
     if low > high:
         raise ValueError(f"low ({low}) is above high ({high})")
+
+
+@dataclass(frozen=True, config=ConfigDict(arbitrary_types_allowed=True))
+class When(Gene):
+    """A gene that counts only under some options of an earlier choice. Otherwise it is NaN."""
+
+    choice: str
+    indices: tuple[int, ...]
+    gene: Gene
+
+    @property
+    def count(self) -> float:
+        return self.gene.count
+
+    @property
+    def bits(self) -> int:
+        return self.gene.bits
+
+    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
+        is_active = np.isin(earlier[self.choice], self.indices)
+        return np.where(is_active, self.gene.decode(unit, earlier), np.nan)
+
+    def describe(self) -> dict[str, Any]:
+        return self.gene.describe()
+
+
+@dataclass(frozen=True)
+class AtLeast(Gene):
+    """An integer that is never below an earlier gene, which must not exceed `range.high`."""
+
+    floor: str
+    range: Int
+
+    @property
+    def count(self) -> float:
+        return self.range.count
+
+    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
+        low = np.maximum(earlier[self.floor], self.range.low)
+        return low + pick(unit, self.range.high - low + 1)
+
+    def describe(self) -> dict[str, Any]:
+        return self.range.describe()

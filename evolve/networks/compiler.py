@@ -26,7 +26,8 @@ def kernel(function: Function) -> Function:
     constants = [cell.cell_contents for cell in function.__closure__ or ()]
     variant = hashlib.sha256(_sources() + repr((constants, get_host_cpu_name())).encode())
     function.__qualname__ = f"{function.__name__}_{variant.hexdigest()[:16]}"
-    compiled = njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    # Kernels allocate nothing, so they go without Numba's reference counting (_nrt).
+    compiled = njit(function, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
     with suppress(RuntimeError):  # no cache directory can be written: compile in each process
         compiled.enable_caching()
     return cast(Function, compiled)

@@ -26,10 +26,13 @@ from numpy.typing import NDArray
 
 LANES = 16
 LANE_BYTES = 4 * LANES
+CALL_SIZE = 1 << 24  # lane operations in a kernel call; Python handles Ctrl-C only between calls
+BLOCK_ROWS = 4096  # rows whose squared errors are added in float32
 
 Lanes: TypeAlias = float  # inside a kernel it takes a float's operators
 LaneArray: TypeAlias = Any  # an array of Lanes, which exists only inside a kernel
 Memory: TypeAlias = NDArray[np.float32]  # the same numbers seen from NumPy, lanes on the last axis
+Patterns: TypeAlias = NDArray[np.float32]  # data that all lanes share
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)

@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from evolve.networks.mlp import Mlp
 from evolve.networks.wavelet import Floats, WaveletNetwork
 
 FORMAT = "evolve-model"
 VERSION = 1
-NETWORKS = {network.kind: network for network in (WaveletNetwork,)}
+NETWORKS = {network.kind: network for network in (WaveletNetwork, Mlp)}
 CHUNK_ROWS = 2048  # keeps a prediction's temporaries in the processor's cache
 
 
@@ -57,7 +58,7 @@ class Model:
 
     inputs: Scaling
     targets: Scaling
-    network: WaveletNetwork
+    network: WaveletNetwork | Mlp
     input_range: Floats  # the lowest and the highest of each input in the data
     missing: tuple[str, ...] = ()  # what stood for a missing value in the data, if unusual
 

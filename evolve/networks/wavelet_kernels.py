@@ -8,13 +8,19 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evolve.networks.compiler import inline, kernel
 from evolve.networks.lane_math import LOG2_E, dot, exp2, exponentiate, tanh
-from evolve.networks.lanes import LaneArray, Lanes, Memory, reload_memory, scratch, splat, view
-
-Patterns = NDArray[np.float32]
+from evolve.networks.lanes import (
+    LaneArray,
+    Lanes,
+    Memory,
+    Patterns,
+    reload_memory,
+    scratch,
+    splat,
+    view,
+)
 
 
 class Shape(NamedTuple):

@@ -8,9 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evolve.networks.lane_math import LOG2_E
-from evolve.networks.lanes import LANE_BYTES, LANES, Memory, allocate, gather, spread
+from evolve.networks.lanes import (
+    BLOCK_ROWS,
+    CALL_SIZE,
+    LANE_BYTES,
+    LANES,
+    Memory,
+    Patterns,
+    allocate,
+    gather,
+    spread,
+)
 from evolve.networks.wavelet import Floats, WaveletNetwork
-from evolve.networks.wavelet_kernels import Patterns, Rates, Shape, Weights, compile_kernels
+from evolve.networks.wavelet_kernels import Rates, Shape, Weights, compile_kernels
 
 __all__ = ["LANES", "Shape", "WaveletTrainer"]
 
@@ -18,10 +28,6 @@ Arrays = Mapping[str, NDArray[Any]]
 
 # Wavelet values are kept between epochs up to this size, and computed again beyond it.
 BASIS_BYTES = 256 << 20
-# Wavelet values that one kernel call may read. Python handles Ctrl-C only between calls.
-CALL_SIZE = 1 << 24
-# Rows whose squared errors are added in float32.
-BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -67,13 +73,13 @@ class WaveletTrainer:
         weights = training.weights._asdict()
         done = 0
         if saved:
-            done = int(saved["epochs"])
+            done = int(saved["steps"])
             for name, memory in weights.items():
                 memory[:] = saved[name][..., None]
         for stretch in training.run(epochs - done):
             done += stretch
             first_lane = {name: memory[..., 0].copy() for name, memory in weights.items()}
-            save({"epochs": np.array(done), **first_lane})
+            save({"steps": np.array(done), **first_lane})
         experts, gate, hidden = (memory[..., 0].astype(np.float64) for memory in training.weights)
         layers = (hidden, gate / LOG2_E) if self.shape.gate_hidden else (gate / LOG2_E,)
         return WaveletNetwork(dilations[..., None], translations, experts.mT, layers)

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from evolve.evaluation import Batch, Results
-from evolve.figures import Figures
+from evolve.figures import Figures, Table
 from evolve.ga.genes import Floats, Gene
 from evolve.ga.method import Arrays
 from evolve.ga.space import Space
@@ -32,6 +32,7 @@ class Product:
     metrics: dict[str, float] = field(default_factory=dict)
     figures: Figures = field(default_factory=dict)
     model: Model | None = None
+    table: Table = field(default_factory=list)
 
 
 class Problem(ABC):

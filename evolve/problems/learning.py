@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from evolve.data.dataset import Dataset, Floats, linear_rmse, rmse
+from evolve.data.dataset import Dataset, Floats, Rows, linear_rmse, rmse
 from evolve.data.selection import select_dataset
 from evolve.data.signals import SIGNALS
 from evolve.data.table import TableError
@@ -17,10 +18,12 @@ from evolve.errors import InputError, as_input_error
 from evolve.evaluation import Results
 from evolve.figures import Panel, series
 from evolve.ga.genes import Gene
-from evolve.networks.model import Model
+from evolve.networks.model import Model, Scaling
 from evolve.problems.base import ProblemSettings
 from evolve.seeds import Stream, generator
 from evolve.settings import FilePath, Names
+
+Patterns = NDArray[np.float32]
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +85,14 @@ def override_genes(own: Mapping[str, Gene], given: Mapping[str, Gene]) -> dict[s
     return {**own, **given}
 
 
+def patterns(rows: Rows, inputs: Scaling, targets: Scaling) -> tuple[Patterns, Patterns]:
+    """Rows as the kernels take them."""
+    x = np.ascontiguousarray(inputs.apply(rows.x), np.float32)
+    d = np.ascontiguousarray(targets.apply(rows.d), np.float32)
+    x.flags.writeable = d.flags.writeable = False  # as Ray delivers them, so one kernel serves both
+    return x, d
+
+
 def trained_results(errors: Floats) -> Results:
     """An error that is not a finite number means that training diverged."""
     diverged = np.flatnonzero(~np.isfinite(errors)).tolist()
@@ -104,27 +115,31 @@ def fit_metrics(model: Model, dataset: Dataset) -> dict[str, float]:
     }
 
 
-def fit_panels(model: Model, dataset: Dataset, is_signal: bool) -> list[Panel]:
-    """For each target, the model's curve through the data."""
+def fit_panels(model: Model, dataset: Dataset, is_signal: bool = False) -> list[Panel]:
+    """For each target: the model's curve through the data, or with several inputs, its accuracy."""
     train, test = dataset.train, dataset.test
-    grid = np.linspace(dataset.input_range.min(), dataset.input_range.max(), 1000)
-    curves = model.predict_table(grid[:, None])
+    on_train, on_test = model.predict_table(train.x), model.predict_table(test.x)
+    low, high = dataset.input_range
     panels: list[Panel] = []
-    for column, name in enumerate(dataset.target_names):
-        if is_signal:
-            shown = [series("signal", "dashes", test.x[:, 0], test.d[:, column])]
+    for o, name in enumerate(dataset.target_names):
+        if len(dataset.input_names) > 1:
+            labels, ends = (name, f"predicted {name}"), [train.d[:, o].min(), train.d[:, o].max()]
+            points = (train.d[:, o], on_train[:, o]), (test.d[:, o], on_test[:, o])
+            line = series("perfect", "dashes", ends, ends)
         else:
-            shown = [
-                series("training rows", "points", train.x[:, 0], train.d[:, column]),
-                series("held-out rows", "points", test.x[:, 0], test.d[:, column]),
-            ]
-        error = rmse(model.predict_table(test.x)[:, column], test.d[:, column])
+            labels, grid = (dataset.input_names[0], name), np.linspace(low, high, 1000)
+            points = (train.x[:, 0], train.d[:, o]), (test.x[:, 0], test.d[:, o])
+            line = series("model", "line", grid[:, 0], model.predict_table(grid)[:, o])
+        shown = [
+            series("training rows", "points", *points[0]),
+            series("held-out rows", "points", *points[1]),
+        ]
         panels.append(
             Panel(
-                title=f"Fit: test RMSE {error:.4g}",
-                x_label=dataset.input_names[0],
-                y_label=name,
-                series=[*shown, series("model", "line", grid, curves[:, column])],
+                title=f"Fit: test RMSE {rmse(on_test[:, o], test.d[:, o]):.4g}",
+                x_label=labels[0],
+                y_label=labels[1],
+                series=[*([series("signal", "dashes", *points[1])] if is_signal else shown), line],
             )
         )
     return panels

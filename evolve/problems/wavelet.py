@@ -123,9 +123,10 @@ class WaveletProblem(Problem):
             self._targets = Scaling.to_spread(dataset.target_names, d, DEVIATION)
         # Each hidden unit of the gate starts with its bend somewhere in the data's range.
         hidden = generator(seed, Stream.FIRST_WEIGHTS).uniform(-1, 1, (settings.gate_hidden, 2))
+        inputs, targets = learning.patterns(dataset.train, self._inputs, self._targets)
         self.trainer = WaveletTrainer(
-            np.ascontiguousarray(self._inputs.apply(x)[:, 0], np.float32),
-            np.ascontiguousarray(self._targets.apply(d), np.float32),
+            inputs[:, 0],
+            targets,
             Shape(settings.modules, settings.units, d.shape[1], settings.gate_hidden),
             settings.learning_rate,
             settings.sigma,

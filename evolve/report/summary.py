@@ -4,6 +4,7 @@ import shlex
 import textwrap
 from pathlib import Path
 
+from evolve.figures import Table
 from evolve.store.status import Status
 
 MAX_GENES = 60
@@ -35,7 +36,13 @@ def summarize(status: Status, directory: Path) -> str:
     if status.state == "interrupted":
         rows.append(("continue", f"evolve resume {shlex.quote(str(directory))}"))
     width = max(len(label) for label, _ in rows) + 2
-    return "\n".join(label.ljust(width) + _wrapped(label, text, width) for label, text in rows)
+    lines = [label.ljust(width) + _wrapped(label, text, width) for label, text in rows]
+    return "\n".join(lines + (["", *_aligned(status.table)] if status.table else []))
+
+
+def _aligned(table: Table) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
 def _wrapped(label: str, text: str, indent: int) -> str:

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from evolve.executors.base import EvaluationSettings
 from evolve.ga.classic import ClassicSettings
 from evolve.ga.genes import Choice, Float, Int
+from evolve.problems.schedule import ScheduleSettings
 from evolve.problems.wavelet import WaveletSettings
 from evolve.search.stopping import StopSettings
 from evolve.settings import Settings
@@ -24,10 +25,19 @@ def _pin(gene: object) -> object:
 AnyGene = Annotated[Float | Int | Choice, Field(discriminator="type"), BeforeValidator(_pin)]
 
 
+def _by_default(key: str, tag: str) -> BeforeValidator:
+    return BeforeValidator(lambda given: {key: tag, **given} if isinstance(given, dict) else given)
+
+
+AnyProblem = Annotated[
+    WaveletSettings | ScheduleSettings, Field(discriminator="kind"), _by_default("kind", "wavelet")
+]
+
+
 class Config(Settings):
     seed: int = Field(0, ge=0)
     """The same seed gives the same history."""
-    problem: WaveletSettings = WaveletSettings()
+    problem: AnyProblem = WaveletSettings()
     genes: dict[str, AnyGene] = {}
     ga: ClassicSettings = ClassicSettings()
     stop: StopSettings = StopSettings()

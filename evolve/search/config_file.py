@@ -85,7 +85,7 @@ def _complaint(details: ErrorDetails, document: Any) -> str:
     if details["type"] == "union_tag_invalid":
         tags, tag = details["ctx"]["expected_tags"], details["ctx"]["tag"]
         return f"{key}: {tag!r} is not one of {tags}."
-    if details["type"] in ("model_type", "dict_type"):
+    if details["type"] in ("model_type", "dict_type", "model_attributes_type"):
         return f"{key}: should be a section, written [{key}], not {details['input']!r}."
     return f"{key}: {details['msg'].removeprefix('Input ')}, not {details['input']!r}."
 

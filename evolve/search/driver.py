@@ -138,7 +138,12 @@ def _finish(claim: Claim, plan: Plan, problem: Problem, best: Best, recorder: Re
         product = problem.finish(np.array(best["row"], dtype=np.float64), notebook)
         if product.model:
             write_whole(model_path, product.model.to_json().encode())
-        facts = {"row": best["row"], "metrics": product.metrics, "has_model": bool(product.model)}
+        facts = {
+            "row": best["row"],
+            "metrics": product.metrics,
+            "table": product.table,
+            "has_model": bool(product.model),
+        }
         recorder.produced({"winner": winner, **facts}, product.figures)
     recorder.commit()
     draw_pictures(claim.directory)

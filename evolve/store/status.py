@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evolve.figures import Table
 from evolve.store.database import fact, reading
 from evolve.store.liveness import is_alive, latest_session
 from evolve.store.records import Tally
@@ -15,6 +16,7 @@ class Status:
     message: str | None  # why it stopped
     tally: Tally
     metrics: dict[str, float]
+    table: Table
     value_name: str
     platforms: list[str]  # more than one means that the history may differ from a rerun's
 
@@ -54,6 +56,7 @@ def read_status(directory: Path) -> Status:
     if is_dead and latest == session:
         state, message = "interrupted", "Its driver was killed."
     metrics = dict(tally.best["metrics"]) if tally.best else {}
+    table: Table = []
     if product and tally.best and product["row"] == tally.best["row"]:
-        metrics |= product["metrics"]
-    return Status(state, message, tally, metrics, layout["value_name"], platforms)
+        metrics, table = metrics | product["metrics"], product["table"]
+    return Status(state, message, tally, metrics, table, layout["value_name"], platforms)

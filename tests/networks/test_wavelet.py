@@ -85,7 +85,7 @@ def test_training_continued_from_a_save_equals_straight_training(monkeypatch):
     straight, saves = trainer.train(a[0], t[0], 30), []
     monkeypatch.setattr(wavelet_trainer, "CALL_SIZE", 8000)
     trainer.train(a[0], t[0], 30, save=saves.append)
-    assert 0 < saves[1]["epochs"] < 30
+    assert 0 < saves[1]["steps"] < 30
     continued = trainer.train(a[0], t[0], 30, saved=saves[1])
     np.testing.assert_array_equal(continued.weights, straight.weights)
     np.testing.assert_array_equal(continued.gate, straight.gate)

@@ -1,0 +1,108 @@
+"""An honest result: the winning schedule beside tuned rivals, on starts that none was chosen on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from evolve.data.dataset import Floats
+from evolve.figures import Panel, Series, Table, series
+from evolve.networks.mlp import Mlp
+from evolve.networks.mlp_trainer import Starts
+from evolve.problems.base import Notebook
+from evolve.problems.schedule_trials import Recipe, Trials, plans_of
+
+WINNER = "winner"
+PUBLISHED: Recipe = {"schedule": "dynamic", "beta": 0.995, "P": 15, "Q": 20, "K": 0.01}
+LABELS = {
+    WINNER: "winner",
+    "published": "published constants",
+    "hsin": "after Hsin et al., tuned",
+    "fixed": "fixed rate, tuned",
+    "momentum": "fixed rate and momentum, tuned",
+}
+RATES = np.geomspace(1e-4, 1, 16)
+REFINEMENTS = (0.6, 0.8, 1.25, 1.6), (0.85, 0.92, 1.08, 1.17)  # factors on the best rate so far
+SECOND_CONSTANTS = {
+    "fixed": ("fixed", "momentum", (0.0,)),
+    "hsin": ("hsin", "memory", (0.0, 0.4, 0.8)),
+    "momentum": ("fixed", "momentum", (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)),
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    recipes: dict[str, Recipe]
+    errors: dict[str, Floats]  # on the test rows, by fresh start
+    traces: dict[str, Floats]  # of the first fresh start, by epoch: its error and its rate
+    networks: dict[str, Mlp]  # from the first fresh start
+    best_network: Mlp  # the winner's, from the start with the lowest validation error
+
+    def metrics(self) -> dict[str, float]:
+        medians = {name: float(np.median(errors)) for name, errors in self.errors.items()}
+        named = {f"{name}_rmse".removeprefix(f"{WINNER}_"): m for name, m in medians.items()}
+        return {name: median for name, median in named.items() if np.isfinite(median)}
+
+    def table(self) -> Table:
+        rows = [[f"RMSE, {len(self.errors[WINNER])} fresh starts", "median", "quartiles", "with"]]
+        for name, errors in self.errors.items():
+            low, high = np.quantile(errors, [0.25, 0.75], method="inverted_cdf")
+            constants = [
+                f"{key}={value:.3g}" if key != "schedule" else value
+                for key, value in self.recipes[name].items()
+                if value
+            ]
+            if diverged := np.count_nonzero(np.isinf(errors)):
+                constants.append(f"({diverged} diverged)")
+            spread = f"{low:.3g} to {high:.3g}"
+            rows.append([LABELS[name], f"{np.median(errors):.3g}", spread, " ".join(constants)])
+        return rows
+
+    def epoch_panel(self, column: int, title: str, y_label: str) -> Panel:
+        lines: list[Series] = [
+            series(LABELS[name], "line", np.arange(1, len(trace) + 1), trace[:, column])
+            for name, trace in self.traces.items()
+        ]
+        return Panel(title=title, x_label="epoch", y_label=y_label, series=lines, log_y=True)
+
+
+def compare(
+    winner: Recipe, trials: Trials, shared: Starts, fresh: Starts, notebook: Notebook
+) -> Comparison:
+    """The rivals are tuned on the `shared` starts, as the winner was."""
+
+    def errors(page: str, recipes: Sequence[Recipe], starts: Starts) -> Floats:
+        """By recipe and start: the validation RMSE, and the test RMSE."""
+        done = (notebook.load(page) or {}).get("errors", np.empty((0, 2)))
+        for trained in trials.train(recipes, starts, skip=len(done)):
+            both = [trials.rmse(trained, rows) for rows in (trials.validation, trials.test)]
+            done = np.concatenate([done, np.transpose(both)])
+            notebook.save(page, {"errors": done, "steps": np.array(len(done))})
+        return done.reshape(len(recipes), -1, 2)
+
+    def tuned(name: str) -> Recipe:
+        """A grid over the rate and the second constant, and two finer ones around its best."""
+        schedule, constant, values = SECOND_CONSTANTS[name]
+        grid = [{"schedule": schedule, "rate": r, constant: v} for r, v in product(RATES, values)]
+        best, lowest = grid[0], np.inf
+        for step, factors in enumerate((*REFINEMENTS, ())):
+            scores = errors(f"{name} {step}", grid, shared)[..., 0].mean(axis=1)
+            if scores.min() < lowest:
+                best, lowest = grid[scores.argmin()], scores.min()
+            grid = [best | {"rate": best["rate"] * factor} for factor in factors]
+        return best
+
+    rivals = ["hsin", "fixed", *["momentum"] * trials.trainer.has_momentum]
+    recipes = {WINNER: winner, "published": PUBLISHED, **{name: tuned(name) for name in rivals}}
+    results = errors("fresh", list(recipes.values()), fresh)
+    chosen = np.array([0] * len(recipes) + [results[0, :, 0].argmin()])
+    shown = trials.trainer.train(plans_of([*recipes.values(), winner]), fresh, chosen, trace=True)
+    places: Mapping[str, int] = {name: place for place, name in enumerate(recipes)}
+    return Comparison(
+        recipes,
+        {name: results[place, :, 1] for name, place in places.items()},
+        {name: shown.trace[..., place].astype(np.float64) for name, place in places.items()},
+        {name: shown.network(place) for name, place in places.items()},
+        shown.network(len(recipes)),
+    )
