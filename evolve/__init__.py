@@ -13,27 +13,42 @@ from evolve.errors import InputError, Interrupted, RunFailed
 
 __version__ = "0.1.0"
 __all__ = [
+    "Choice",
     "DynamicRate",
+    "Float",
     "InputError",
+    "Int",
     "Interrupted",
+    "Optimizer",
+    "Permutation",
     "Result",
     "RunFailed",
     "load_model",
+    "minimize",
     "resume",
     "run",
 ]
 
 if TYPE_CHECKING:
+    from evolve.ga.genes import Choice, Float, Int, Permutation
     from evolve.networks.dynamic_rate import DynamicRate
     from evolve.search.api import resume, run
-    from evolve.search.driver import Result
+    from evolve.search.minimize import minimize
+    from evolve.search.optimizer import Optimizer
+    from evolve.search.result import Result
     from evolve.store.models import load_model
 
 # Imported on first use, so that `evolve --help` need not load NumPy.
 _HOMES = {
+    "Choice": "ga.genes",
     "DynamicRate": "networks.dynamic_rate",
-    "Result": "search.driver",
+    "Float": "ga.genes",
+    "Int": "ga.genes",
+    "Optimizer": "search.optimizer",
+    "Permutation": "ga.genes",
+    "Result": "search.result",
     "load_model": "store.models",
+    "minimize": "search.minimize",
     "resume": "search.api",
     "run": "search.api",
 }

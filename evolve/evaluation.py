@@ -1,10 +1,18 @@
 """What travels between the search loop, the executors and a problem."""
 
+import os
+import signal
+import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+MAX_CAUSE_LENGTH = 4000
+_PACKAGE = str(Path(__file__).parent) + os.sep
 
 
 @dataclass(frozen=True)
@@ -14,12 +22,13 @@ class Batch:
     generation: int
     positions: NDArray[np.intp]
     genes: NDArray[np.float64]  # decoded, a row each
+    record: tuple[float, ...] = (np.inf,)  # the violation and costs that a winner must beat
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, rows: slice) -> "Batch":
-        return Batch(self.generation, self.positions[rows], self.genes[rows])
+        return Batch(self.generation, self.positions[rows], self.genes[rows], self.record)
 
 
 @dataclass(frozen=True)
@@ -27,13 +36,51 @@ class Results:
     """What evaluating a batch gave. The dicts are keyed by row, and a row with a cause failed."""
 
     values: NDArray[np.float64]  # rows, objectives
-    violations: NDArray[np.float64] | float = 0.0  # how far each row breaks the constraints
+    violations: NDArray[np.float64] | None = None  # how far each row breaks the constraints
     metrics: dict[int, dict[str, float]] = field(default_factory=dict)
     causes: dict[int, str] = field(default_factory=dict)
+    files: dict[int, bytes] = field(default_factory=dict)  # a zip of what a possible winner wrote
 
     @classmethod
-    def failure(cls, rows: int, objectives: int, cause: str) -> "Results":
-        return cls(np.full((rows, objectives), np.nan), causes=dict.fromkeys(range(rows), cause))
+    def join(cls, parts: Sequence["Results"]) -> "Results":
+        if len(parts) == 1:
+            return parts[0]
+        values = np.concatenate([part.values for part in parts])
+        violations, first = np.zeros(len(values)), 0
+        joined = cls(values, violations)
+        for part in parts:
+            if part.violations is not None:
+                violations[first : first + len(part.values)] = part.violations
+            for name in ("metrics", "causes", "files"):
+                for row, entry in getattr(part, name).items():
+                    getattr(joined, name)[first + row] = entry
+            first += len(part.values)
+        return joined
+
+
+class Failure(Exception):
+    """An evaluation failed. The message is its cause: a line to count it by, and then details."""
+
+
+class Crash(Failure):
+    """Its process died, which may be bad luck."""
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"The process exited with status {code}."
+    hint = " It may have run out of memory." if code == -9 else ""
+    return f"The process died of signal {-code} ({signal.strsignal(-code)}).{hint}"
+
+
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, Failure):
+        return str(error)
+    headline = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+    report = traceback.TracebackException.from_exception(error)
+    users_frames = [frame for frame in report.stack if not frame.filename.startswith(_PACKAGE)]
+    report.stack[:] = users_frames or report.stack
+    return f"{headline}\n{''.join(report.format())[-MAX_CAUSE_LENGTH:]}"
 
 
 class Worker(NamedTuple):
@@ -61,8 +108,12 @@ class Evaluator(Protocol):
     @property
     def objectives(self) -> int: ...
 
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it runs the user's code, which may crash or hang. That gets `lanes` at a time."""
+
     def prepare(self) -> None:
         """Do the work that a process needs only once, so that it is not timed as evaluation."""
 
     def evaluate(self, batch: Batch) -> Results:
-        """No row's result may depend on the other rows."""
+        """No row's result may depend on the other rows. If it raises, the batch is split."""

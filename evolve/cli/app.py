@@ -48,6 +48,6 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     try:
         app(prog_name="evolve")
-    except (InputError, RunFailed) as error:
+    except (InputError, RunFailed, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -76,8 +77,10 @@ def search(
 
     overrides = dict(map(parse_assignment, assignments or []))
     try:
-        result = start(overrides=overrides, progress=True, **options)
+        with redirect_stdout(sys.stderr):  # what an objective prints is not a result
+            result = start(overrides=overrides, progress=True, **options)
     except evolve.Interrupted as interruption:
         sys.stderr.flush()
         os._exit(128 + interruption.signal_number)  # Ray's exit handlers can hang for a minute
+    assert result.directory
     status(result.directory)

@@ -29,6 +29,7 @@ class Layout:
 
     start: int
     width: int
+    numeric: list[int]  # the columns that hold numbers
     names: list[str] | None
     other_names: list[str] | None  # a second header row: units, or groups of columns
     header_rows: int
@@ -81,7 +82,9 @@ def find_layout(rows: Sequence[Row]) -> Layout | None:
         sum(map(str.isdigit, sample[i][c])) for i in body for c in numeric if is_number[i][c]
     )
     names, other_names, *_ = *headers, None, None
-    return Layout(start, width, names, other_names, len(headers), digits * (2 if names else 1))
+    return Layout(
+        start, width, numeric, names, other_names, len(headers), digits * (2 if names else 1)
+    )
 
 
 def _headers(rows: Sequence[Row], start: int, width: int) -> list[list[str]]:
@@ -111,14 +114,18 @@ def _fit_header(cells: list[str], width: int) -> list[str] | None:
 def find_end(rows: Sequence[Row], layout: Layout) -> int:
     """The row after the last of the table."""
     end = len(rows)
-    while end > layout.start + 1 and _is_footer(rows[end - 1].cells, layout.width):
+    while end > layout.start + 1 and _is_footer(rows[end - 1].cells, layout):
         end -= 1
     return end
 
 
-def _is_footer(cells: list[str], width: int) -> bool:
-    filled = [cell.strip() for cell in cells if not is_missing(cell)]
+def _is_footer(cells: list[str], layout: Layout) -> bool:
+    filled = {place: cell.strip() for place, cell in enumerate(cells) if not is_missing(cell)}
     if not filled:
         return False
-    is_remark = width > 1 and not any(map(parse_number, filled)) and len(filled) == 1
-    return is_remark or bool(_TOTAL.fullmatch(filled[0])) or filled[0].startswith("#")
+    place, first = next(iter(filled.items()))
+    could_be_data = len(cells) == layout.width and place not in layout.numeric
+    is_remark = first.startswith("#") or (layout.width > 1 and len(filled) == 1)
+    return bool(_TOTAL.fullmatch(first)) or (
+        is_remark and not could_be_data and not parse_number(first)
+    )

@@ -19,7 +19,7 @@ _INDEX_NAME = re.compile(r"|unnamed: 0|index|idx|id|row|rownames|no\.?|#", re.I)
 
 def read_table(path: Path, missing: Collection[str] = (), sheet: str | None = None) -> Table:
     """`missing` lists further texts or numbers that stand for a missing value."""
-    rows = read_rows(path, sheet)
+    rows, separator = read_rows(path, sheet)
     layout = find_layout(rows)
     if layout is None:
         raise TableError(f"Found no rows of numbers in {path}.")
@@ -28,11 +28,15 @@ def read_table(path: Path, missing: Collection[str] = (), sheet: str | None = No
     notes = [f"Skipped {_lines(part)} {side} the table." for side, part in skipped.items() if part]
     if layout.names is None:
         notes.append("Found no header, so the columns are named column1, column2 and so on.")
+    if layout.other_names:
+        notes.append(f"Read {_lines(rows[layout.start - 2 : layout.start])} as the header.")
 
     body = rows[layout.start : end]
     grid = [_fit(row, layout.width, path) for row in body]
     parsed = [_Cells(cells, missing) for cells in zip(*grid, strict=True)]
     marks = {mark for cells in parsed for mark in cells.marks}
+    if not marks and separator == ";":  # such files often mark thousands with a point
+        marks = {".", ","}
     columns = []
     for place, cells in enumerate(parsed):
         heading = layout.names[place] if layout.names else ""
@@ -106,7 +110,8 @@ class _Cells:
         marks = self.marks or table_marks
         mark: DecimalMark = "," if marks == {","} else "."
         doubtful = set()
-        if self._plain is not None and mark == ".":
+        is_in_doubt = len(marks) > 1
+        if self._plain is not None and mark == "." and not is_in_doubt:
             values, unread = self._plain, set()
         else:
             spellings = set(self._cells) - self._absent
@@ -120,7 +125,7 @@ class _Cells:
                 ambiguous = (
                     cell for cell, number in known.items() if number and number.is_ambiguous
                 )
-                doubtful = {cell for cell in ambiguous if "," in cell or "," in self.marks}
+                doubtful = {cell for cell in ambiguous if "," in cell or is_in_doubt}
         values[np.isin(values, np.array(self._codes, dtype=np.float64))] = np.nan
 
         for cells, complaint in (

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -19,13 +20,16 @@ ONE_COLUMN = "\x1f"  # a separator that no text holds
 SEPARATORS = ("\t", ";", ",", "|", SPACES, ONE_COLUMN)  # of two that fit, the earlier wins
 
 
-def read_rows(path: Path, sheet: str | None) -> list[Row]:
+def read_rows(path: Path, sheet: str | None) -> tuple[list[Row], str | None]:
+    """The rows that are not blank, and the separator if the file is text."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise TableError(f"{path} is over {MAX_BYTES >> 20} MiB. Split it, or take a sample.")
         content = path.read_bytes()
         if path.suffix.lower() in SPREADSHEETS:
-            return _sheet_rows(path, CalamineWorkbook.from_filelike(io.BytesIO(content)), sheet)
+            return _sheet_rows(
+                path, CalamineWorkbook.from_filelike(io.BytesIO(content)), sheet
+            ), None
         if sheet is not None:
             raise TableError(f"{path} is not a spreadsheet, so it has no sheet {sheet!r}.")
         text = charset_normalizer.from_bytes(content).best()
@@ -38,7 +42,7 @@ def read_rows(path: Path, sheet: str | None) -> list[Row]:
         raise TableError(f"Cannot read {path}: {error}.") from None
 
 
-def _text_rows(text: str) -> list[Row]:
+def _text_rows(text: str) -> tuple[list[Row], str]:
     lines = io.StringIO(text, newline=None).readlines()
 
     def score(separator: str) -> int:
@@ -46,16 +50,23 @@ def _text_rows(text: str) -> list[Row]:
             layout = find_layout(list(islice(_split(lines, separator), SAMPLE_ROWS)))
         except csv.Error:
             return 0
-        return layout.score if layout and (layout.width > 1 or separator == ONE_COLUMN) else 0
+        if layout is None or (layout.width == 1) != (separator == ONE_COLUMN):
+            return 0
+        has_several_names = layout.names and re.search(r"\w[,;\t]\w", layout.names[0])
+        return 0 if layout.width == 1 and has_several_names else layout.score
 
-    return list(_split(lines, max(SEPARATORS, key=score)))
+    separator = max(SEPARATORS, key=score)
+    return list(_split(lines, separator)), separator
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
     if separator == SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return (Row(reader.line_num, cells) for cells in reader if "".join(cells).strip())
+    for cells in reader:
+        # A line of just "" is how a table of one column writes a missing value.
+        if "".join(cells).strip() or (separator == ONE_COLUMN and cells == [""]):
+            yield Row(reader.line_num, cells)
 
 
 def _sheet_rows(path: Path, workbook: CalamineWorkbook, wanted: str | None) -> list[Row]:

@@ -36,7 +36,10 @@ class Backlog:
             self._waiting.appendleft(batch[size:])
         return batch[:size]
 
-    def measure(self, evaluated: Evaluated) -> None:
+    def settle(self, batch: Batch, evaluated: Evaluated) -> None:
+        """Learn from a batch that was taken. Whatever the worker left of it waits again."""
+        if len(evaluated.batch) < len(batch):
+            self.put_back(batch[len(evaluated.batch) :])
         seconds = max(evaluated.seconds, 1e-9) / self._vectors(evaluated.batch)
         # Believe a higher cost at once, and a lower one gradually.
         self.vector_seconds = max(seconds, (seconds + (self.vector_seconds or 0)) / 2)

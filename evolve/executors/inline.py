@@ -3,12 +3,16 @@
 from evolve.evaluation import Batch, Evaluated, Evaluator
 from evolve.executors import worker
 from evolve.executors.backlog import Backlog
+from evolve.executors.base import EvaluationSettings
 
 
 class InlineExecutor:
-    def __init__(self, evaluator: Evaluator, backlog: Backlog) -> None:
+    def __init__(
+        self, evaluator: Evaluator, backlog: Backlog, settings: EvaluationSettings
+    ) -> None:
         self._evaluator = evaluator
         self._backlog = backlog
+        self._settings = settings
         self._prepared = False
 
     def submit(self, batch: Batch) -> None:
@@ -18,10 +22,10 @@ class InlineExecutor:
         if not self._prepared:
             self._evaluator.prepare()
             self._prepared = True
-        finished = worker.evaluate(self._evaluator, self._backlog.take(workers=1))
-        for evaluated in finished:
-            self._backlog.measure(evaluated)
-        return finished
+        batch = self._backlog.take(workers=1)
+        evaluated = worker.evaluate(self._evaluator, batch, self._settings)
+        self._backlog.settle(batch, evaluated)
+        return [evaluated]
 
     def close(self) -> None:
         return

@@ -53,17 +53,33 @@ class Placement:
         backlog = Backlog(evaluator.lanes)
         local_workers = self.workers or max(1, allocated_cpus() // settings.cpus)
 
+        if settings.has_limits and self.executor == "inline":
+            raise InputError(
+                "evaluation.timeout and evaluation.memory need a worker process to kill, "
+                "so they cannot go with the inline executor. Use ray, or auto."
+            )
+        is_guarded = self.executor != "inline" and (evaluator.is_foreign or settings.has_limits)
+        remote = evaluator
+        if is_guarded:
+            from evolve.executors.guard import Guard
+
+            remote = Guard.around(evaluator, settings)
+
         def on_ray() -> Executor:
+            session = ray_session(self.cluster, local_workers * settings.cpus, evaluator.is_foreign)
             with ExitStack() as stack:
-                stack.enter_context(ray_session(self.cluster, local_workers * settings.cpus))
+                can_grow = stack.enter_context(session)
                 from evolve.executors.ray_executor import RayExecutor  # Ray is slow to import
 
-                return RayExecutor(evaluator, backlog, settings, self.workers, stack.pop_all())
+                return RayExecutor(
+                    remote, backlog, settings, self.workers, can_grow, stack.pop_all()
+                )
 
         def should_move() -> bool:
-            return self.executor == "ray" or ray_pays(backlog, local_workers, generations_left)
+            is_needed = self.executor == "ray" or is_guarded
+            return is_needed or ray_pays(backlog, local_workers, generations_left)
 
         if self.cluster:
             return on_ray()
-        inline = InlineExecutor(evaluator, backlog)
+        inline = InlineExecutor(evaluator, backlog, settings)
         return inline if self.executor == "inline" else AutoExecutor(inline, on_ray, should_move)

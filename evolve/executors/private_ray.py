@@ -1,6 +1,6 @@
 """A Ray for one run: on loopback only, behind a token of its own, and contacting nothing.
 
-Its head is this file, run as a script under the janitor. It has its own session, so a Ctrl-C
+Its head is this module, run as a program. It has its own session, so a Ctrl-C
 reaches the driver alone, and its own process, so the caller's Ray settings cannot open it up.
 """
 
@@ -10,7 +10,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from pathlib import Path
+
+from evolve.executors.janitor import Janitor
 
 LONGEST_TEMP_ROOT = 24  # Ray's sockets lie 80 characters below it, and a socket's path holds 104
 
@@ -26,14 +27,13 @@ class PrivateRay:
         }
         root = tempfile.gettempdir()
         short_root = "/tmp" if len(root) > LONGEST_TEMP_ROOT and os.name == "posix" else root
-        directory = tempfile.mkdtemp(prefix="evolve", dir=short_root)
-        python, janitor = [sys.executable, "-P"], Path(__file__).with_name("janitor.py")
-        self._log = Path(directory, "head.log")
+        self._janitor = Janitor(short_root)
+        self._log = self._janitor.directory / "head.log"
         with self._log.open("wb") as log:
-            self._janitor = subprocess.Popen(
-                [*python, str(janitor), directory, *python, __file__, directory, str(cpus)],
-                env=os.environ | self.environment,
-                stdin=subprocess.PIPE,
+            self._head = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, self._janitor.directory, str(cpus)],
+                env=self._janitor.environment | self.environment,
+                stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
@@ -41,14 +41,14 @@ class PrivateRay:
             )
 
     def wait_for_address(self) -> str:
-        for line in self._janitor.stdout or ():
+        for line in self._head.stdout or ():
             if line.startswith("address "):
                 return line.split()[1]
         raise ConnectionError(self._log.read_text(errors="replace")[-2000:])
 
     def close(self) -> None:
-        with self._janitor:  # closes its input, and waits
-            pass
+        with self._head:
+            self._janitor.close()
 
 
 def _serve(directory: str, cpus: str) -> None:

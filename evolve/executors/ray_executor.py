@@ -1,6 +1,7 @@
 """Evaluate batches as Ray tasks."""
 
 import logging
+import math
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -10,15 +11,19 @@ import ray
 from ray import exceptions
 
 from evolve.errors import RunFailed
-from evolve.evaluation import Batch, Evaluated, Evaluator, Results
+from evolve.evaluation import Batch, Evaluated, Evaluator
 from evolve.executors import worker
 from evolve.executors.backlog import Backlog
 from evolve.executors.base import EvaluationSettings
+from evolve.executors.guard import Guard
+from evolve.executors.ray_task import evaluate_batch
 
 log = logging.getLogger(__name__)
 
 WAIT_SECONDS = 0.2
 RECOUNT_SECONDS = 1.0
+# Behind a guard, an individual can hardly kill its worker, so it gets the benefit of the doubt.
+GUARDED_RETRIES = 10
 
 
 class RayExecutor:
@@ -28,23 +33,29 @@ class RayExecutor:
         backlog: Backlog,
         settings: EvaluationSettings,
         most_workers: int | None,
+        can_grow: bool,
         session: ExitStack,
     ) -> None:
         self._evaluator, self._backlog, self._settings = evaluator, backlog, settings
-        self._session, self._most_workers = session, most_workers
-        # Ray would retry a whole batch, and count nothing; retries are settled here instead.
-        self._task = ray.remote(num_cpus=settings.cpus, max_retries=0)(worker.remote_task)
-        self._shared: Any = None
+        self._session, self._most_workers, self._can_grow = session, most_workers, can_grow
+        request = {"CPU": settings.cpus, "GPU": settings.gpus, "memory": int(settings.memory or 0)}
+        self._request = {resource: amount for resource, amount in request.items() if amount}
+        self._task = ray.remote(
+            num_cpus=settings.cpus,
+            num_gpus=settings.gpus,
+            memory=request["memory"],
+            max_retries=0,  # Ray would retry a whole batch; retries are settled here instead
+            max_calls=0,  # with GPUs, Ray would otherwise start a new worker for each task
+        )(evaluate_batch)
+        self._shared = [ray.put((evaluator, settings))]
         self._in_flight: dict[Any, Batch] = {}
         self._crashes: Counter[tuple[int, int]] = Counter()
-        self._workers, self._counted_at = -1, -RECOUNT_SECONDS
+        self._slots, self._counted_at = -1, -math.inf
 
     def submit(self, batch: Batch) -> None:
         self._backlog.add(batch)
 
     def collect(self) -> list[Evaluated]:
-        if self._shared is None:
-            self._shared = ray.put(self._evaluator)
         self._dispatch()
         ready, _ = ray.wait(list(self._in_flight), timeout=WAIT_SECONDS)
         finished = [evaluated for task in ready for evaluated in self._receive(task)]
@@ -55,40 +66,62 @@ class RayExecutor:
         with self._session:
             while self._in_flight:
                 ray.cancel(self._in_flight.popitem()[0], force=True)
-            self._shared = None
+            self._shared = []
 
     def _dispatch(self) -> None:
-        workers = max(1, self._count_workers())
-        while self._backlog and len(self._in_flight) < workers:
+        slots = max(1, self._count_slots())
+        workers = min(slots, self._most_workers or slots)
+        # Tasks queued in Ray start without waiting for the driver, unless that breaks the cap.
+        depth = 2 * workers if workers == slots else workers
+        while self._backlog and len(self._in_flight) < depth:
             batch = self._backlog.take(workers)
-            self._in_flight[self._task.remote(self._shared, batch, self._settings.cpus)] = batch
+            self._in_flight[self._task.remote(self._shared, batch)] = batch
 
-    def _count_workers(self) -> int:
+    def _count_slots(self) -> int:
         if time.monotonic() - self._counted_at > RECOUNT_SECONDS:
-            cpus = self._settings.cpus
             nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-            workers = sum(int(resources.get("CPU", 0) // cpus) for resources in nodes)
-            if workers == 0 and self._workers != 0:
-                log.warning(f"Waiting for a node with {cpus} CPUs: the cluster has none.")
-            self._workers, self._counted_at = workers, time.monotonic()
-        return min(self._workers, self._most_workers or self._workers)
+            slots = sum(
+                int(min(node.get(name, 0) / amount for name, amount in self._request.items()))
+                for node in nodes
+            )
+            if slots == 0 and self._slots != 0:
+                self._explain_shortage(nodes)
+            self._slots, self._counted_at = slots, time.monotonic()
+        return self._slots
+
+    def _explain_shortage(self, nodes: list[dict[str, float]]) -> None:
+        most = {name: max((n.get(name, 0) for n in nodes), default=0) for name in self._request}
+        shortage = (
+            f"Each evaluation needs {_amounts(self._request)}, "
+            f"but the most on any node is {_amounts(most)}. [evaluation] sets the need."
+        )
+        if not self._can_grow:
+            raise RunFailed(shortage)
+        log.warning(f"{shortage} Waiting for a node that has it.")
 
     def _receive(self, task: Any) -> list[Evaluated]:
         batch = self._in_flight.pop(task)
         try:
-            finished: list[Evaluated] = ray.get(task)
-        except (exceptions.WorkerCrashedError, exceptions.OutOfMemoryError):
-            return self._after_crash(batch)
+            evaluated: Evaluated = ray.get(task)
+        except exceptions.OutOfMemoryError:
+            retries = self._settings.retries_after(is_crash=True)
+            return self._after_crash(batch, "Ran out of memory: Ray stopped its worker.", retries)
+        except exceptions.WorkerCrashedError:
+            is_guarded = isinstance(self._evaluator, Guard)
+            retries = GUARDED_RETRIES if is_guarded else self._settings.retries_after(is_crash=True)
+            return self._after_crash(batch, "Its worker process died on every try.", retries)
         except (exceptions.NodeDiedError, exceptions.ObjectLostError):
             self._backlog.put_back(batch)
             return []
         except exceptions.RayError as error:
+            cause = getattr(error, "cause", None)
+            if isinstance(cause, RunFailed):
+                raise cause from None
             raise RunFailed(f"Ray could not run an evaluation:\n{error}") from None
-        for evaluated in finished:
-            self._backlog.measure(evaluated)
-        return finished
+        self._backlog.settle(batch, evaluated)
+        return [evaluated]
 
-    def _after_crash(self, batch: Batch) -> list[Evaluated]:
+    def _after_crash(self, batch: Batch, cause: str, retries: int) -> list[Evaluated]:
         """Halve the batch until the culprit is alone, and blame it only if it keeps crashing."""
         if len(batch) > 1:
             self._backlog.put_back(batch[len(batch) // 2 :])
@@ -96,9 +129,16 @@ class RayExecutor:
             return []
         individual = batch.generation, int(batch.positions[0])
         self._crashes[individual] += 1
-        if self._crashes[individual] <= self._settings.retries:
+        if self._crashes[individual] <= retries:
             self._backlog.put_back(batch)
             return []
-        cause = f"Its worker process died on each of {self._crashes.pop(individual)} tries."
-        results = Results.failure(1, self._evaluator.objectives, cause)
+        del self._crashes[individual]
+        results = worker.failure(self._evaluator, cause)
         return [Evaluated(batch, results, worker.this_worker(), time.time(), 0.0)]
+
+
+def _amounts(resources: dict[str, float]) -> str:
+    return " and ".join(
+        f"{amount / 1e9:.3g} GB of memory" if name == "memory" else f"{amount:g} {name}"
+        for name, amount in resources.items()
+    )

@@ -1,7 +1,6 @@
 """The driver's connection to Ray: a private one, a cluster, or one that the caller already has."""
 
 import logging
-import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 from evolve.errors import InputError, RunFailed
 from evolve.executors.private_ray import PrivateRay
+from evolve.executors.threads import variables
 
 log = logging.getLogger(__name__)
 
@@ -18,22 +18,23 @@ HURRIED_DISCONNECT_SECONDS = 0.7
 
 
 @contextmanager
-def ray_session(address: str | None, local_cpus: int) -> Iterator[None]:
+def ray_session(address: str | None, local_cpus: int, shows_output: bool) -> Iterator[bool]:
+    """Yields whether this Ray may gain nodes."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        yield
+        yield True
         return
     with ExitStack() as cleanup:
-        refusal = InputError if address else RunFailed
+        refusal, can_grow = InputError if address else RunFailed, bool(address)
         try:
             address = address or _start_private(local_cpus, cleanup)
         except OSError as error:
             raise RunFailed(f"Ray did not start: {error}") from None
         cleanup.callback(_disconnect)
         try:
-            _connect(address)
+            _connect(address, shows_output)
         except Exception as error:
             raise refusal(_explain(address, error)) from None
-        yield
+        yield can_grow
 
 
 def _start_private(cpus: int, cleanup: ExitStack) -> str:
@@ -45,19 +46,10 @@ def _start_private(cpus: int, cleanup: ExitStack) -> str:
     from ray._private import ray_constants  # slow, so it is done while the head starts
 
     cleanup.callback(_reread_authentication)
-    for name, value in private.environment.items():
-        cleanup.callback(_set_variable, name, os.environ.get(name))
-        _set_variable(name, value)
+    cleanup.enter_context(variables(private.environment))
     _reread_authentication()
     cleanup.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
     return private.wait_for_address()
-
-
-def _set_variable(name: str, value: str | None) -> None:
-    if value is None:
-        os.environ.pop(name, None)
-    else:
-        os.environ[name] = value
 
 
 def _reread_authentication() -> None:
@@ -68,7 +60,7 @@ def _reread_authentication() -> None:
     AuthenticationTokenLoader.instance().reset_cache()
 
 
-def _connect(address: str) -> None:
+def _connect(address: str, shows_output: bool) -> None:
     from unittest.mock import patch
 
     import ray
@@ -81,7 +73,7 @@ def _connect(address: str) -> None:
         # Under `uv run`, Ray would upload the working directory and build a second environment.
         patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
     ):
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=shows_output)
 
 
 def _disconnect() -> None:

@@ -4,42 +4,53 @@ import os
 import platform
 import socket
 import time
-import traceback
 from functools import cache
 from importlib.metadata import version
 
+import numpy as np
 from llvmlite.binding import get_host_cpu_name
-from threadpoolctl import threadpool_limits
 
 from evolve import __version__
-from evolve.evaluation import Batch, Evaluated, Evaluator, Results, Worker
+from evolve.errors import RunFailed
+from evolve.evaluation import Batch, Crash, Evaluated, Evaluator, Results, Worker, cause_of
+from evolve.executors.base import EvaluationSettings
 
-_prepared: list[int] = []  # the thread limit that this worker process has set, once it has
+OVERRUN_SECONDS = 0.4
 
 
-def evaluate(evaluator: Evaluator, batch: Batch) -> list[Evaluated]:
-    """If the batch raises, its members are evaluated alone, so that only the culprits fail."""
+def evaluate(evaluator: Evaluator, batch: Batch, settings: EvaluationSettings) -> Evaluated:
+    """A batch that proves slower than expected is cut short, so that its results do not wait."""
     started, clock = time.time(), time.perf_counter()
+    step, parts = evaluator.lanes if evaluator.is_foreign else len(batch), []
+    for first in range(0, len(batch), step):
+        parts.append(_attempt(evaluator, batch[first : first + step], settings))
+        if time.perf_counter() - clock > OVERRUN_SECONDS:
+            break
+    results, seconds = Results.join(parts), time.perf_counter() - clock
+    return Evaluated(batch[: len(results.values)], results, this_worker(), started, seconds)
+
+
+def _attempt(
+    evaluator: Evaluator, batch: Batch, settings: EvaluationSettings, retried: int = 0
+) -> Results:
+    """A batch that fails is halved until the culprits are alone."""
+    is_crash = False
     try:
         results = evaluator.evaluate(batch)
-    except Exception as error:
+    except RunFailed:
+        raise
+    except (Exception, SystemExit) as error:
         if len(batch) > 1:
-            return [e for i in range(len(batch)) for e in evaluate(evaluator, batch[i : i + 1])]
-        results = Results.failure(1, evaluator.objectives, describe(error))
-    return [Evaluated(batch, results, this_worker(), started, time.perf_counter() - clock)]
+            halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+            return Results.join([_attempt(evaluator, half, settings) for half in halves])
+        results, is_crash = failure(evaluator, cause_of(error)), isinstance(error, Crash)
+    if results.causes and len(batch) == 1 and retried < settings.retries_after(is_crash):
+        return _attempt(evaluator, batch, settings, retried + 1)
+    return results
 
 
-def describe(error: BaseException) -> str:
-    """A cause: one line by which failures are counted, and then the details."""
-    return f"{type(error).__name__}: {error}\n{''.join(traceback.format_exception(error))}"
-
-
-def remote_task(evaluator: Evaluator, batch: Batch, threads: int) -> list[Evaluated]:
-    if _prepared != [threads]:
-        evaluator.prepare()
-        threadpool_limits(threads)
-        _prepared[:] = [threads]
-    return evaluate(evaluator, batch)
+def failure(evaluator: Evaluator, cause: str) -> Results:
+    return Results(np.full((1, evaluator.objectives), np.nan), causes={0: cause})
 
 
 def this_worker() -> Worker:

@@ -1,27 +1,24 @@
 """The generational GA on bit strings that Choi et al. use.
 
-method = Classic(ClassicSettings(), space, fitness=lambda costs: 1 / (1 + costs))
+method = ClassicSettings().build(Task(space, 1, fitness=lambda costs: 1 / (1 + costs)))
 state = {}
 for generation in range(100):
     brood = method.ask(state, np.random.default_rng([seed, generation]))
     state = method.tell(state, brood, score(space.decode(brood["genotypes"])))
 """
 
-from collections.abc import Callable
 from typing import Literal, Self
 
 import numpy as np
 from numpy.random import Generator
 from pydantic import Field, model_validator
 
-from evolve.ga import operators
+from evolve.ga import bit_operators, selection
+from evolve.ga.bit_operators import Bits
 from evolve.ga.genes import Floats
-from evolve.ga.method import Arrays, MethodSettings
-from evolve.ga.operators import Bits, Indices
+from evolve.ga.method import Arrays, MethodSettings, Task
 from evolve.ga.ranking import Scores, best_first
-from evolve.ga.space import Space
-
-Fitness = Callable[[Floats], Floats]
+from evolve.ga.selection import Indices
 
 
 class ClassicSettings(MethodSettings):
@@ -47,34 +44,43 @@ class ClassicSettings(MethodSettings):
             raise ValueError("elites must be fewer than the population")
         return self
 
-    def build(self, space: Space, fitness: Fitness) -> "Classic":
-        return Classic(self, space, fitness)
+    def build(self, task: Task) -> "Classic":
+        if task.objectives > 1:
+            raise ValueError('"classic" takes one objective; use "adaptive"')
+        return Classic(self, task)
 
 
 class Classic:
-    """The state is the population, sorted best first. `fitness` turns costs into roulette odds."""
+    """The state is the population, sorted best first."""
 
-    def __init__(self, settings: ClassicSettings, space: Space, fitness: Fitness) -> None:
-        self._settings = settings
-        self._fitness = fitness
-        self._widths = np.array([gene.bits for gene in space.genes.values()])
-        self._length = int(self._widths.sum())
+    def __init__(self, settings: ClassicSettings, task: Task) -> None:
+        self._settings, self._task = settings, task
+        genes = task.space.genes.values()
+        widths = np.repeat([gene.bits for gene in genes], [gene.width for gene in genes])
+        self._owners = np.repeat(np.arange(len(widths)), widths)  # each bit's coordinate
+        self._length = len(self._owners)
+        self._powers = np.cumsum(widths)[self._owners] - 1 - np.arange(self._length)
+        self._highest = 2.0**widths - 1
 
     def ask(self, state: Arrays, rng: Generator) -> Arrays:
         if not self._length:
             strings = np.zeros((1, 0), bool)  # every gene is pinned
         elif not state:
             strings = rng.integers(2, size=(self._settings.population, self._length), dtype=bool)
+            strings = self._write(self._task.first_genotypes(self._read(strings)))
         else:
             strings = self._breed(state, rng)
         return {"genotypes": self._read(strings), "strings": strings}
 
     def tell(self, state: Arrays, brood: Arrays, scores: Scores) -> Arrays:
-        population = _sorted({"strings": brood["strings"], **scores._asdict()})
+        children = {"strings": brood["strings"], "genotypes": brood["genotypes"]}
+        population = _sorted(children | scores._asdict())
         if not state:
             return population
-        elites, size = self._settings.elites, len(brood["strings"])
-        joined = {name: np.concatenate([state[name][:elites], population[name]]) for name in state}
+        parents, elites, size = _sorted(state), self._settings.elites, len(brood["strings"])
+        joined = {
+            name: np.concatenate([parents[name][:elites], population[name]]) for name in state
+        }
         return _sorted({name: array[:size] for name, array in joined.items()})
 
     def _breed(self, state: Arrays, rng: Generator) -> Bits:
@@ -82,37 +88,41 @@ class Classic:
         pairs = (settings.population + 1) // 2
         parents = state["strings"][self._select(state, 2 * pairs, rng)]
         if settings.crossover == "uniform":
-            mask = operators.uniform_crossover_mask(pairs, self._length, rng)
+            mask = bit_operators.uniform_crossover_mask(pairs, self._length, rng)
         else:
             points = 1 if settings.crossover == "one-point" else 2
-            mask = operators.point_crossover_mask(pairs, self._length, points, rng)
+            mask = bit_operators.point_crossover_mask(pairs, self._length, points, rng)
         mask &= rng.random((pairs, 1)) < settings.crossover_rate
-        children = operators.swap_bits(parents[:pairs], parents[pairs:], mask)
-        return operators.flip_one_bit(children[: settings.population], settings.mutation_rate, rng)
+        children = bit_operators.swap_bits(parents[:pairs], parents[pairs:], mask)
+        return bit_operators.flip_one_bit(
+            children[: settings.population], settings.mutation_rate, rng
+        )
 
     def _select(self, state: Arrays, count: int, rng: Generator) -> Indices:
         size = len(state["strings"])
         if self._settings.selection == "rank":
-            return operators.select_by_rank(size, count, rng)
+            return selection.select_by_rank(size, count, rng)
         if self._settings.selection == "tournament":
-            return operators.select_by_tournament(size, count, self._settings.tournament_size, rng)
+            return selection.select_by_tournament(size, count, self._settings.tournament_size, rng)
         # Only the least infeasible are on the wheel; failures are on it only if all failed.
         eligible = state["violations"] == state["violations"][0]
         costs = state["costs"][eligible, 0]
-        fitness = self._fitness(costs) if np.isfinite(costs[0]) else np.ones(size)
-        return operators.select_proportional(fitness, count, rng)
+        fitness = self._task.fitness(costs) if np.isfinite(costs[0]) else np.ones(size)
+        return selection.select_proportional(fitness, count, rng)
 
     def _read(self, strings: Bits) -> Floats:
         """Read each gene's bits as a binary number, and scale it to [0, 1]."""
-        free = self._widths > 0
-        widths = self._widths[free]
-        ends = np.cumsum(widths)
-        place_values = 2.0 ** (np.repeat(ends, widths) - 1 - np.arange(self._length))
-        genotypes = np.zeros((len(strings), len(free)))
+        free = np.flatnonzero(self._highest)
+        genotypes = np.zeros((len(strings), len(self._highest)))
         if self._length:
-            numbers = np.add.reduceat(strings * place_values, ends - widths, axis=1)
-            genotypes[:, free] = numbers / (2.0**widths - 1)
+            firsts = np.searchsorted(self._owners, free)
+            numbers = np.add.reduceat(strings * 2.0**self._powers, firsts, axis=1)
+            genotypes[:, free] = numbers / self._highest[free]
         return genotypes
+
+    def _write(self, genotypes: Floats) -> Bits:
+        numbers = np.rint(genotypes * self._highest).astype(np.int64)
+        return (numbers[:, self._owners] >> self._powers & 1).astype(bool)
 
 
 def _sorted(population: Arrays) -> Arrays:

@@ -1,15 +1,32 @@
 """The ask/tell interface of every method."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from evolve.ga.genes import Floats
 from evolve.ga.ranking import Scores
+from evolve.ga.space import Space
 
 Arrays = Mapping[str, NDArray[Any]]
+
+
+class Task(NamedTuple):
+    """What a method needs to know of a problem."""
+
+    space: Space
+    objectives: int
+    fitness: Callable[[Floats], Floats]  # from costs to the odds on a roulette wheel
+    starts: Floats | None = None  # genotypes to open the first brood with
+
+    def first_genotypes(self, drawn: Floats) -> Floats:
+        if self.starts is None:
+            return drawn
+        return np.vstack([self.starts, drawn[len(self.starts) :]])
 
 
 class MethodSettings(BaseModel):
@@ -19,6 +36,10 @@ class MethodSettings(BaseModel):
 
     overlap: int = Field(0, ge=0, le=1000)
     """Generations that may be in flight beyond the current one."""
+
+    @abstractmethod
+    def build(self, task: Task) -> "Method":
+        """Raises ValueError if the method cannot take the task."""
 
 
 class Method(Protocol):

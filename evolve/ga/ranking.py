@@ -18,3 +18,11 @@ class Scores(NamedTuple):
 def best_first(scores: Scores) -> NDArray[np.intp]:
     """Indices from best to worst: by violation, then by cost. Ties keep their order."""
     return np.lexsort((*scores.costs.T[::-1], scores.violations))
+
+
+def is_no_worse(ours: Scores, theirs: Scores) -> NDArray[np.bool_]:
+    """Pair by pair, on the first objective."""
+    is_level = ours.violations == theirs.violations
+    return np.where(
+        is_level, ours.costs[:, 0] <= theirs.costs[:, 0], ours.violations < theirs.violations
+    )

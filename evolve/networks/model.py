@@ -131,7 +131,9 @@ class Model:
         except OSError as error:
             raise ModelError(f"Cannot read {path}: {error.strerror}.") from None
         except (ValueError, LookupError, TypeError):
-            raise ModelError(f"{path} is not an evolve model, or it is damaged.") from None
+            raise ModelError(
+                f"{path} is not an evolve model, or is damaged. Resuming its run rebuilds it."
+            ) from None
         return model
 
 

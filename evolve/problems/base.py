@@ -1,10 +1,11 @@
 """What every kind of problem provides."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Product:
     figures: Figures = field(default_factory=dict)
     model: Model | None = None
     table: Table = field(default_factory=list)
+    files: bytes | None = None  # a zip
 
 
 class Problem(ABC):
@@ -42,10 +44,18 @@ class Problem(ABC):
     lanes = 1
     signs: tuple[float, ...] = (1.0,)  # for each objective, 1 to minimise and -1 to maximise
     value_name = "value"
+    is_foreign = False
+    is_noisy = False
+    starts: tuple[Floats, Floats] | None = None  # genotypes to begin with, and their exact values
 
     @property
     def objectives(self) -> int:
         return len(self.signs)
+
+    @property
+    def possible_evaluations(self) -> float:
+        """A noisy problem is never exhausted, unless every gene is pinned."""
+        return math.inf if self.is_noisy and self.space.size > 1 else self.space.size
 
     def prepare(self) -> None:
         return
@@ -62,8 +72,12 @@ class Problem(ABC):
 
 
 class ProblemSettings(Settings):
-    def files(self) -> dict[str, Path]:
-        """The files whose content the scores depend on, by the setting that names them."""
+    def sources(self) -> dict[str, Path | bytes]:
+        """Files, or digests, that the scores depend on. Each label starts with its setting."""
+        return {}
+
+    def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
+        """The settings that hold a path, with that path moved."""
         return {}
 
     @abstractmethod

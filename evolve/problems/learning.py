@@ -2,7 +2,7 @@
 
 import difflib
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -58,8 +58,11 @@ class DataSettings(ProblemSettings):
             raise ValueError('name the columns to predict, as in targets = ["y"]')
         return self
 
-    def files(self) -> dict[str, Path]:
+    def sources(self) -> dict[str, Path | bytes]:
         return {"data": self.data} if self.data else {}
+
+    def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
+        return {"data": move(self.data)} if self.data else {}
 
     def dataset(self, seed: int) -> Dataset:
         rng = generator(seed, Stream.DATA)

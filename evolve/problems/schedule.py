@@ -110,7 +110,9 @@ class ScheduleProblem(Problem):
         model = Model(self._inputs, self._targets, network, ranges, settings.missing)
         metrics = comparison.metrics() | learning.fit_metrics(model, self._dataset)
         if not math.isfinite(metrics["train_rmse"]):
-            raise RunFailed("The winner diverged on every fresh start. Raise problem.repeats.")
+            raise RunFailed(
+                "The winner diverged on every fresh start. Try a new run with more repeats."
+            )
         figures = {
             "output": learning.fit_panels(model, self._dataset)
             if settings.data

@@ -22,12 +22,12 @@ LABELS = {
     "fixed": "fixed rate, tuned",
     "momentum": "fixed rate and momentum, tuned",
 }
-RATES = np.geomspace(1e-4, 1, 16)
-REFINEMENTS = (0.6, 0.8, 1.25, 1.6), (0.85, 0.92, 1.08, 1.17)  # factors on the best rate so far
+RATES = np.geomspace(1e-4, 1, 12)
+REFINEMENTS = (0.55, 0.75, 1.33, 1.8), (0.85, 0.92, 1.08, 1.17)  # factors on the best rate so far
 SECOND_CONSTANTS = {
     "fixed": ("fixed", "momentum", (0.0,)),
     "hsin": ("hsin", "memory", (0.0, 0.4, 0.8)),
-    "momentum": ("fixed", "momentum", (0.3, 0.5, 0.7, 0.8, 0.9, 0.95)),
+    "momentum": ("fixed", "momentum", (0.3, 0.6, 0.9, 0.97, 0.99, 0.997, 0.999)),
 }
 
 
@@ -49,7 +49,7 @@ class Comparison:
         for name, errors in self.errors.items():
             low, high = np.quantile(errors, [0.25, 0.75], method="inverted_cdf")
             constants = [
-                f"{key}={value:.3g}" if key != "schedule" else value
+                f"{key}={value:.4g}" if key != "schedule" else value
                 for key, value in self.recipes[name].items()
                 if value
             ]

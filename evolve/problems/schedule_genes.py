@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from evolve.errors import InputError
-from evolve.ga.genes import AtLeast, Choice, Float, Floats, Gene, Int, When
+from evolve.ga.dependent_genes import AtLeast, When
+from evolve.ga.genes import Choice, Float, Floats, Gene, Int
 from evolve.ga.space import Space
 from evolve.networks.schedules import CONSTANTS
 from evolve.problems.learning import override_genes
@@ -54,7 +55,7 @@ def schedule_space(given: Mapping[str, Gene]) -> Space:
 
 @dataclass(frozen=True)
 class NearOne(Gene):
-    """A number below 1 that acts through its distance from 1: each decade of that gets its share."""
+    """A number that acts through its distance below 1. Each decade of that gets its share."""
 
     range: Float | Int
 

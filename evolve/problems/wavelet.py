@@ -13,7 +13,7 @@ from pydantic import Field, field_validator
 from evolve.data.dataset import Dataset, Floats
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Batch, Results
-from evolve.ga.genes import Choice, Gene, Int
+from evolve.ga.genes import Float, Gene, Int
 from evolve.ga.space import Space
 from evolve.networks.model import Model, Scaling
 from evolve.problems import learning
@@ -76,8 +76,9 @@ class WaveletSettings(learning.DataSettings):
             highest = getattr(given.get(power), "high", self.dilation_powers[1])
             genes[f"t{module}_{unit}"] = Translation(power, min(highest, MAX_POWER))
         for name, gene in given.items():
-            if isinstance(gene, Choice):
-                raise InputError(f"genes.{name}: give a number, or an int or float range.")
+            limit = MAX_POWER if name.startswith("m") else 100 * 2**MAX_POWER
+            if not isinstance(gene, Int | Float) or max(-gene.low, gene.high) > limit:
+                raise InputError(f"genes.{name}: give a number or a range, within ±{limit:,}.")
         return Space(learning.override_genes(genes, given))
 
 
@@ -161,7 +162,9 @@ class WaveletProblem(Problem):
         model = Model(self._inputs, self._targets, network, input_range, missing)
         metrics = learning.fit_metrics(model, self._dataset)
         if not math.isfinite(metrics["train_rmse"]):
-            raise RunFailed("The winner's full training diverged. Lower problem.learning_rate.")
+            raise RunFailed(
+                "The winner's full training diverged. Try a new run with a lower learning_rate."
+            )
         panels = learning.fit_panels(model, self._dataset, is_signal=self._settings.data is None)
         return Product(metrics, {"fit": panels}, model)
 

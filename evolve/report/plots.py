@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,15 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 
 from evolve.figures import Figures, Panel, series
 from evolve.store.files import write_whole
 from evolve.store.history import History
 
 MAX_PANELS = 12
+# For names in Chinese, Japanese or Korean, on Linux, Windows and macOS.
+FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS")
 STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -32,7 +36,25 @@ def draw_pictures(directory: Path) -> None:
 
 
 def run_figures(history: History) -> Figures:
-    return {**history.figures(), "fitness": [_fitness_panel(history)]}
+    figures = {**history.figures(), "fitness": [_fitness_panel(history)]}
+    return figures | {"front": _front_panels(history)} if history.tally.front else figures
+
+
+def _front_panels(history: History) -> list[Panel]:
+    values = np.array([values for values, _ in history.tally.front])
+    names = [
+        f"objective {number} ({'lower' if sign > 0 else 'higher'} is better)"
+        for number, sign in enumerate(history.layout["signs"], 1)
+    ]
+    return [
+        Panel(
+            title=f"Pareto front, {len(values)} points",
+            x_label=names[i],
+            y_label=names[j],
+            series=[series("not dominated", "points", values[:, i], values[:, j])],
+        )
+        for i, j in combinations(range(len(names)), 2)
+    ]
 
 
 def _fitness_panel(history: History) -> Panel:
@@ -56,7 +78,9 @@ def render(panels: list[Panel]) -> bytes:
     columns = 1 if len(panels) < 3 else 2
     rows = math.ceil(len(panels) / columns)
     buffer = io.BytesIO()
-    with rc_context(STYLE), warnings.catch_warnings():
+    installed = set(fontManager.get_font_names())
+    fonts = ["DejaVu Sans", *(font for font in FALLBACK_FONTS if font in installed)]
+    with rc_context(STYLE | {"font.family": fonts}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         height = 4.0 * rows + 0.4
         figure = Figure((7.5 * columns, height), dpi=110)

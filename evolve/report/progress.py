@@ -19,6 +19,7 @@ class Progress(NamedTuple):
     tally: Tally
     evaluations: int  # with those of the generation under way
     share_done: float | None
+    generations: float  # likewise
 
 
 @contextmanager
@@ -38,7 +39,7 @@ class _Pace:
     def __init__(self, show: Callable[[float | None, str], None], interval: float) -> None:
         self._show, self._interval = show, interval
         self._samples: deque[tuple[float, Progress]] = deque(maxlen=PACE_SAMPLES)
-        self._shown_at = -interval
+        self._shown_at, self._shown = -interval, ""
         self._evaluations_at_start: int | None = None
 
     def update(self, progress: Progress) -> None:
@@ -50,7 +51,9 @@ class _Pace:
             self._samples.append((now, progress))
         if now - self._shown_at >= self._interval:
             self._shown_at = now
-            self._show(progress.share_done, self._describe(now, progress))
+            if (text := self._describe(now, progress)) != self._shown:
+                self._show(progress.share_done, text)
+                self._shown = text
             if self._samples and progress.evaluations > self._samples[-1][1].evaluations:
                 self._samples.append((now, progress))
 

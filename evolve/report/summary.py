@@ -5,9 +5,11 @@ import textwrap
 from pathlib import Path
 
 from evolve.figures import Table
+from evolve.store.files import BEST_FILES_NAME, MODEL_NAME
 from evolve.store.status import Status
 
 MAX_GENES = 60
+FRONT_ROWS = 9
 
 
 def summarize(status: Status, directory: Path) -> str:
@@ -23,21 +25,48 @@ def summarize(status: Status, directory: Path) -> str:
     ]
     rows += [("failed", f"{count:,} x {cause}") for cause, count in tally.causes.items()]
     if best:
-        found = f"{status.value_name}, in generation {best['generation']}"
-        rows.append(("best", f"{best['values'][0]:.6g} ({found})"))
+        found = f"{status.layout['value_name']}, in generation {best['generation']}"
+        rows.append(("best", f"{', '.join(map(_short, best['values']))} ({found})"))
+        if best["violation"]:
+            rows.append(
+                (
+                    "infeasible",
+                    f"none meets the constraints; this misses by {best['violation']:.6g}",
+                )
+            )
         genes = [f"{name}={_short(value)}" for name, value in best["genes"].items()]
         more = " ... (all in --json)" if len(genes) > MAX_GENES else ""
         rows.append(("genes", " ".join(genes[:MAX_GENES]) + more))
     rows += [(name, _short(value)) for name, value in status.metrics.items()]
     if len(status.platforms) > 1:
         rows += [("ran on", platform) for platform in status.platforms]
-    made = sorted(path.name for path in directory.iterdir() if path.suffix in (".png", ".json"))
-    rows.append(("directory", f"{directory} ({', '.join(made)})" if made else str(directory)))
+    made = sorted(path.name for path in directory.iterdir() if _is_product(path))
+    rows.append(
+        (
+            "directory",
+            f"{directory} ({', '.join(made)})" if made and status.has_product else str(directory),
+        )
+    )
     if status.state == "interrupted":
         rows.append(("continue", f"evolve resume {shlex.quote(str(directory))}"))
     width = max(len(label) for label, _ in rows) + 2
+    table = status.table or _front_table(status)
     lines = [label.ljust(width) + _wrapped(label, text, width) for label, text in rows]
-    return "\n".join(lines + (["", *_aligned(status.table)] if status.table else []))
+    return "\n".join(lines + (["", *_aligned(table)] if table else []))
+
+
+def _front_table(status: Status) -> Table:
+    front = list(status.front())
+    if not front:
+        return []
+    shown = sorted({round(i * (len(front) - 1) / (FRONT_ROWS - 1)) for i in range(FRONT_ROWS)})
+    rows = [[f"front: {len(shown)} of {len(front)} (all in --json)", "genes"]]
+    for values, genes in (front[i] for i in shown):
+        listed = " ".join(f"{name}={_short(value)}" for name, value in genes.items())
+        rows.append(
+            [", ".join(map(_short, values)), textwrap.shorten(listed, 70, placeholder=" ...")]
+        )
+    return rows
 
 
 def _aligned(table: Table) -> list[str]:
@@ -45,9 +74,15 @@ def _aligned(table: Table) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
+def _is_product(path: Path) -> bool:
+    return path.suffix == ".png" or path.name in (MODEL_NAME, BEST_FILES_NAME)
+
+
 def _wrapped(label: str, text: str, indent: int) -> str:
     return ("\n" + " " * indent).join(textwrap.wrap(text, 76)) if label == "genes" else text
 
 
 def _short(value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_short, value))
     return f"{value:.6g}" if isinstance(value, float) else str(value)

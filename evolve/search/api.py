@@ -5,12 +5,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from evolve.errors import InputError
 from evolve.executors.placement import ExecutorName, Placement
 from evolve.search.config import Config
 from evolve.search.config_file import make_config, read_toml
-from evolve.search.driver import Options, Result, drive
-from evolve.search.plan import Plan
+from evolve.search.driver import Options, drive
+from evolve.search.plan import plan_resume, plan_run
+from evolve.search.result import Result
 from evolve.store.claim import Claim, new_directory
 
 AnyPath = str | PathLike[str]
@@ -46,20 +46,7 @@ def run(
 
 def run_config(config: Config, directory: Path, options: Options) -> Result:
     with Claim(directory, must_exist=False) as claim:
-        saved, plan = claim.checkpoint, Plan.first(config, directory)
-        stored = Plan.model_validate(saved.plan) if saved.plan else plan
-        differences = stored.differences(config)
-        if differences and saved.has_success:
-            raise InputError(
-                f"{directory} holds another search: {_listed(differences)}. "
-                f"Choose another --out, or continue that one with: evolve resume {directory}"
-            )
-        if not differences:
-            config, commands = stored.rerun(config)
-            if saved.has_success:
-                plan = stored.continued(config, directory, keep_scores=False, commands=commands)
-            else:
-                plan = plan.model_copy(update={"config": config, "commands": commands})
+        plan = plan_run(config, directory, claim.checkpoint, options.keep_scores)
         return drive(claim, plan, options)
 
 
@@ -79,22 +66,5 @@ def resume(
     directory = Path(directory)
     placement = Placement(executor, workers, address)
     with Claim(directory, must_exist=True) as claim:
-        saved = claim.checkpoint
-        stored = Plan.model_validate(saved.plan)
-        config = make_config(stored.located(directory), overrides or {}, Path())
-        if not saved.has_success:
-            plan = Plan.first(config, directory).model_copy(update={"commands": stored.commands})
-        elif differences := stored.differences(config):
-            raise InputError(
-                f"That would make {directory} another search: {_listed(differences)}. "
-                "Only [stop] and [evaluation] may change; for the rest, start a new run."
-            )
-        else:
-            retried = saved.tally.failures if retry_failed else stored.retried
-            plan = stored.continued(config, directory, keep_scores, retried=retried)
+        plan = plan_resume(overrides or {}, directory, claim.checkpoint, keep_scores, retry_failed)
         return drive(claim, plan, Options(placement, progress, keep_scores, retry_failed, finish))
-
-
-def _listed(differences: list[str]) -> str:
-    more = f"; and {len(differences) - 5} more" if len(differences) > 5 else ""
-    return "; ".join(differences[:5]) + more

@@ -28,8 +28,9 @@ def keys_of(genes: Floats) -> Keys:
 class Cache:
     """Recent keys are in a dict, which is merged now and then into compact sorted arrays."""
 
-    def __init__(self, objectives: int) -> None:
-        self.size = 0
+    def __init__(self, objectives: int, forgets: bool = False) -> None:
+        """One that `forgets` finds nothing, as a noisy objective needs."""
+        self.objectives, self._forgets, self.size = objectives, forgets, 0
         self._recent: dict[bytes, int] = {}
         self._first_words = np.zeros(1, np.uint64)  # with a dummy entry, so never empty
         self._second_words = np.zeros(1, np.uint64)
@@ -45,6 +46,9 @@ class Cache:
 
     def settle(self, keys: Keys) -> tuple[Serials, NDArray[np.intp]]:
         """Each individual's serial, and the positions of the new ones, which need evaluating."""
+        if self._forgets:
+            self.size += len(keys)
+            return np.arange(self.size - len(keys), self.size), np.arange(len(keys))
         places = np.searchsorted(self._first_words, keys[:, 0], side="right") - 1
         known = (self._first_words[places] == keys[:, 0]) & (
             self._second_words[places] == keys[:, 1]

@@ -5,8 +5,11 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from evolve.executors.base import EvaluationSettings
+from evolve.ga.adaptive import AdaptiveSettings
 from evolve.ga.classic import ClassicSettings
-from evolve.ga.genes import Choice, Float, Int
+from evolve.ga.genes import Choice, Float, Int, Permutation
+from evolve.problems.command import CommandSettings
+from evolve.problems.function import FunctionSettings
 from evolve.problems.schedule import ScheduleSettings
 from evolve.problems.wavelet import WaveletSettings
 from evolve.search.stopping import StopSettings
@@ -22,7 +25,9 @@ def _pin(gene: object) -> object:
     return gene
 
 
-AnyGene = Annotated[Float | Int | Choice, Field(discriminator="type"), BeforeValidator(_pin)]
+AnyGene = Annotated[
+    Float | Int | Choice | Permutation, Field(discriminator="type"), BeforeValidator(_pin)
+]
 
 
 def _by_default(key: str, tag: str) -> BeforeValidator:
@@ -30,7 +35,14 @@ def _by_default(key: str, tag: str) -> BeforeValidator:
 
 
 AnyProblem = Annotated[
-    WaveletSettings | ScheduleSettings, Field(discriminator="kind"), _by_default("kind", "wavelet")
+    WaveletSettings | ScheduleSettings | FunctionSettings | CommandSettings,
+    Field(discriminator="kind"),
+    _by_default("kind", "wavelet"),
+]
+AnyMethod = Annotated[
+    AdaptiveSettings | ClassicSettings,
+    Field(discriminator="method"),
+    _by_default("method", "adaptive"),
 ]
 
 
@@ -39,6 +51,6 @@ class Config(Settings):
     """The same seed gives the same history."""
     problem: AnyProblem = WaveletSettings()
     genes: dict[str, AnyGene] = {}
-    ga: ClassicSettings = ClassicSettings()
+    ga: AnyMethod = AdaptiveSettings()
     stop: StopSettings = StopSettings()
     evaluation: EvaluationSettings = EvaluationSettings()

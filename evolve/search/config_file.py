@@ -1,6 +1,5 @@
 """From a TOML file and `--set` overrides to a checked config, or to a message that says why not."""
 
-import copy
 import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -26,7 +25,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not a valid TOML config: {error}.") from None
+        hint = (
+            "" if path.suffix.lower() == ".toml" else " A table goes in the config's problem.data."
+        )
+        raise InputError(f"{path} is not a valid TOML config: {error}.{hint}") from None
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -46,7 +48,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
 
 def make_config(document: Mapping[str, Any], overrides: Mapping[str, Any], base: Path) -> Config:
     """Paths in the document start from `base`, and in overrides from the working directory."""
-    merged = copy.deepcopy(dict(document))
+    merged = _copied(document)
     for key, value in overrides.items():
         _assign(merged, key, value)
     try:
@@ -54,8 +56,14 @@ def make_config(document: Mapping[str, Any], overrides: Mapping[str, Any], base:
             merged, context=lambda name: Path() if f"problem.{name}" in overrides else base
         )
     except ValidationError as error:
-        complaints = [_complaint(details, merged) for details in error.errors()[:MAX_COMPLAINTS]]
-        raise InputError("\n".join(complaints)) from None
+        # A value that may have several types gets a complaint for each; the first will do.
+        firsts = {tuple(_user_path(details, merged)): details for details in error.errors()[::-1]}
+        complaints = [_complaint(details, merged) for details in reversed(firsts.values())]
+        raise InputError("\n".join(complaints[:MAX_COMPLAINTS])) from None
+
+
+def _copied(section: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _copied(v) if isinstance(v, Mapping) else v for key, v in section.items()}
 
 
 def _assign(document: dict[str, Any], key: str, value: Any) -> None:
@@ -103,7 +111,9 @@ def _user_path(details: ErrorDetails, document: Any) -> Iterator[str]:
 def _unknown(key: str) -> str:
     section, _, name = key.rpartition(".")
     if section.startswith("genes."):
-        return f"{key}: no such key. A gene has a type, and low, high and log, or options."
+        return (
+            f"{key}: no such key. A gene has a type, and low, high and log, or options, or items."
+        )
     known = list(dict.fromkeys(_known_keys()))
     elsewhere = [other for other in known if other.rpartition(".")[2] == name and other != key]
     siblings = [k.rpartition(".")[2] for k in known if k.rpartition(".")[0] == section]

@@ -1,47 +1,30 @@
 """One driver's turn at a run: search, make the most of the winner, and say how it ended."""
 
-import hashlib
-import json
 import logging
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
-import numpy as np
-from threadpoolctl import threadpool_limits
+from dataclasses import dataclass, replace
 
 from evolve.errors import InputError, RunFailed
 from evolve.executors.placement import Placement
-from evolve.problems.base import Problem
+from evolve.executors.threads import limited_threads
 from evolve.report.progress import Progress, show_progress
-from evolve.search.loop import Search, layout_of
+from evolve.search.breeder import Breeder
+from evolve.search.finishing import Finisher
+from evolve.search.loop import Search
 from evolve.search.plan import Plan
+from evolve.search.result import Result
 from evolve.search.signals import interruptible
-from evolve.store.checkpoint import Checkpoint
+from evolve.search.stopping import StopRules
 from evolve.store.claim import Claim
-from evolve.store.files import MODEL_NAME, write_whole
+from evolve.store.history import Layout
 from evolve.store.recorder import Recorder
-from evolve.store.records import Arrays, Best
 from evolve.store.status import read_status
 
 log = logging.getLogger(__name__)
 
 INTERRUPTED_PATIENCE_SECONDS = 1.0
-
-
-@dataclass(frozen=True)
-class Result:
-    """The best individual of a finished run."""
-
-    value: float
-    genes: dict[str, Any]
-    metrics: dict[str, float]
-    generations: int
-    evaluations: int
-    directory: Path
 
 
 @dataclass(frozen=True)
@@ -53,59 +36,81 @@ class Options:
     keep_scores: bool = False
     retry_failed: bool = False
     finish: bool = False
+    is_temporary: bool = False  # nobody will see the directory
+    callback: Callable[[Result], object] | None = None
 
 
 def drive(claim: Claim, plan: Plan, options: Options) -> Result:
-    config = plan.config
+    config, directory = plan.config, claim.directory
     if options.finish and claim.checkpoint.shown.best is None:
-        raise InputError(
-            f"{claim.directory} has no best individual yet. Resume it without --finish."
-        )
+        raise InputError(f"{directory} has no best individual yet. Resume it without --finish.")
     with interruptible() as check_signals:
         problem = config.problem.build(config.seed, config.genes)
-        executor = options.placement.open(
-            problem, config.evaluation, generations_left=lambda: search.generations_left()
-        )
+        breeder = Breeder(config.ga, problem, config.seed)
+        stop = StopRules.of(config.stop, problem, plan.retried)
+        watcher = _Watcher(options, breeder.layout, check_signals)
+        executor = options.placement.open(problem, config.evaluation, watcher.generations_left)
         with (
             closing(executor),
-            threadpool_limits(config.evaluation.cpus),
-            _session(claim, plan, problem, options, check_signals) as recorder,
+            limited_threads(config.evaluation.cpus),
+            _session(claim, plan, breeder.layout, options, check_signals) as recorder,
         ):
-            search = Search(plan, problem, claim.checkpoint, executor, recorder)
-            if options.finish:
-                reason = "Asked to finish."
-            else:
-                with show_progress(options.progress) as display:
-
-                    def watch(progress: Progress) -> None:
-                        check_signals()
-                        display(progress)
-
-                    reason = search.run(watch)
+            saved = claim.checkpoint
+            breeder.restore(saved, plan.retried)
+            search = Search(breeder, stop, config.ga.overlap, saved, recorder)
+            reason = "Asked to finish."
+            if not options.finish:
+                with show_progress(options.progress) as watcher.display:
+                    reason = search.run(executor, watcher.watch)
+                if search.shown is saved.shown and "stop." in reason:
+                    log.info(f"{reason} To search on, raise that with --set, or set it to none.")
             executor.close()
-            assert search.shown.best is not None
-            _finish(claim, plan, problem, search.shown.best, recorder)
+            best = search.shown.best
+            assert best
+            finisher = Finisher(directory, saved, recorder, best, plan.digests)
+            finisher.finish(problem, search.keepsakes.files_of(best))
+            if not options.is_temporary:
+                from evolve.report.plots import draw_pictures  # Matplotlib is slow to import
+
+                draw_pictures(directory)
             check_signals()
             recorder.end("finished", reason)
-    status = read_status(claim.directory)
-    tally, best = status.tally, search.shown.best
-    return Result(
-        best["values"][0],
-        best["genes"],
-        status.metrics,
-        tally.generations,
-        tally.evaluations,
-        claim.directory,
-    )
+    result = Result.of(search.shown, breeder.layout, None if options.is_temporary else directory)
+    return replace(result, metrics=read_status(directory).metrics)
+
+
+class _Watcher:
+    """Sees each turn of the loop, for the signals, the display, the callback and the executor."""
+
+    display: Callable[[Progress], None]
+
+    def __init__(self, options: Options, layout: Layout, check_signals: Callable[[], None]) -> None:
+        self._callback, self._layout, self._check_signals = options.callback, layout, check_signals
+        self._latest: Progress | None = None
+
+    def watch(self, progress: Progress) -> str | None:
+        self._check_signals()
+        self.display(progress)
+        earlier, self._latest = self._latest, progress
+        is_new = earlier and progress.tally is not earlier.tally
+        if is_new and self._callback and self._callback(Result.of(progress.tally, self._layout)):
+            return "The callback asked to stop."
+        return None
+
+    def generations_left(self) -> float:
+        """An estimate. With no certain stop, as many again as there have been."""
+        assert self._latest
+        so_far, share = self._latest.generations, self._latest.share_done
+        return so_far * (1 / share - 1) if share else so_far
 
 
 @contextmanager
 def _session(
-    claim: Claim, plan: Plan, problem: Problem, options: Options, check_signals: Callable[[], None]
+    claim: Claim, plan: Plan, layout: Layout, options: Options, check_signals: Callable[[], None]
 ) -> Iterator[Recorder]:
-    asked = {**vars(options), **vars(options.placement), "digests": plan.digests}
-    del asked["placement"], asked["progress"]
-    recorder = claim.begin(plan.model_dump(mode="json"), layout_of(problem), asked)
+    flags = {name: getattr(options, name) for name in ("keep_scores", "retry_failed", "finish")}
+    asked = {**vars(options.placement), **flags, "digests": plan.digests}
+    recorder = claim.begin(plan.model_dump(mode="json"), layout, asked)
     try:
         try:
             done = claim.checkpoint.tally.generations
@@ -117,7 +122,8 @@ def _session(
             raise
     except KeyboardInterrupt as interruption:
         recorder.end("interrupted", str(interruption), INTERRUPTED_PATIENCE_SECONDS)
-        log.warning(f"Saved. To continue: evolve resume {shlex.quote(str(claim.directory))}")
+        if not options.is_temporary:
+            log.warning(f"Saved. To continue: evolve resume {shlex.quote(str(claim.directory))}")
         raise
     except BaseException as error:
         with suppress(RunFailed):  # a full disk cannot take the news either
@@ -125,41 +131,3 @@ def _session(
         raise
     finally:
         recorder.close()
-
-
-def _finish(claim: Claim, plan: Plan, problem: Problem, best: Best, recorder: Recorder) -> None:
-    from evolve.report.plots import draw_pictures  # Matplotlib is slow to import
-
-    winner = hashlib.sha256(json.dumps([best["row"], plan.digests]).encode()).hexdigest()
-    earlier = claim.checkpoint.product or {}
-    model_path = claim.directory / MODEL_NAME
-    if earlier.get("winner") != winner or (earlier["has_model"] and not model_path.exists()):
-        notebook = _Notebook(winner, claim.checkpoint, recorder)
-        product = problem.finish(np.array(best["row"], dtype=np.float64), notebook)
-        if product.model:
-            write_whole(model_path, product.model.to_json().encode())
-        facts = {
-            "row": best["row"],
-            "metrics": product.metrics,
-            "table": product.table,
-            "has_model": bool(product.model),
-        }
-        recorder.produced({"winner": winner, **facts}, product.figures)
-    recorder.commit()
-    draw_pictures(claim.directory)
-
-
-@dataclass(frozen=True)
-class _Notebook:
-    """Pages written for another winner are ignored."""
-
-    winner: str
-    checkpoint: Checkpoint
-    recorder: Recorder
-
-    def load(self, name: str) -> Arrays | None:
-        page = dict(self.checkpoint.arrays.get(f"notebook/{name}", {}))
-        return page if page.pop("winner", None) == self.winner else None
-
-    def save(self, name: str, arrays: Arrays) -> None:
-        self.recorder.noted(f"notebook/{name}", {**arrays, "winner": np.array(self.winner)})

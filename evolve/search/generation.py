@@ -10,14 +10,14 @@ from evolve.store.records import Generation, Notes, Outcome, Outcomes, outcome_t
 
 
 class OpenGeneration:
-    def __init__(self, number: int, brood: Arrays, genes: Floats, cache: Cache, objectives: int):
+    def __init__(self, number: int, brood: Arrays, genes: Floats, cache: Cache) -> None:
         self.number, self.brood = number, brood
         self._genes, self._cache = genes, cache
         self._notes: Notes = {}
         self._first_serial = cache.size
         keys = keys_of(genes)
         self._serials, self._fresh = cache.settle(keys)
-        self._outcomes = np.zeros(len(genes), outcome_type(objectives))
+        self._outcomes = np.zeros(len(genes), outcome_type(cache.objectives))
         self._outcomes["position"] = np.arange(len(genes))
         self._outcomes["key"] = keys
         self._outcomes["status"] = Outcome.CACHED
@@ -34,20 +34,21 @@ class OpenGeneration:
     def is_cut_short(self) -> bool:
         return self._allowed < len(self._fresh)
 
-    def work(self, budget: float) -> Batch:
+    def work(self, budget: float, record: tuple[float, ...]) -> Batch:
         """What is left to evaluate, if the whole run may make `budget` evaluations."""
         self._allowed = int(min(len(self._fresh), max(0, budget - self._first_serial)))
         allowed = self._fresh[: self._allowed]
         positions = allowed[self._outcomes["status"][allowed] == Outcome.PENDING]
         self.waiting = len(positions)
-        return Batch(self.number, positions, self._genes[positions])
+        return Batch(self.number, positions, self._genes[positions], record)
 
     def receive(self, evaluated: Evaluated, worker_id: int) -> tuple[Outcomes, Notes]:
         """Returns what to record of the batch."""
         results, positions = evaluated.results, evaluated.batch.positions
         outcomes = self._outcomes[positions]
         outcomes["status"] = Outcome.OK
-        outcomes["values"], outcomes["violation"] = results.values, results.violations
+        outcomes["values"] = results.values
+        outcomes["violation"] = 0 if results.violations is None else results.violations
         outcomes["worker"], outcomes["started"] = worker_id, evaluated.started
         outcomes["seconds"] = evaluated.seconds / len(positions)
         notes: Notes = {int(positions[row]): {"metrics": m} for row, m in results.metrics.items()}

@@ -1,16 +1,17 @@
-"""What a run was asked to do, and whether a new command asks for the same."""
+"""What a run was asked to do, and what it is to do after a further command."""
 
 import hashlib
 import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from evolve.errors import InputError
 from evolve.search.config import Config
 from evolve.search.config_file import make_config
 from evolve.settings import Settings
+from evolve.store.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -19,91 +20,127 @@ ADJUSTABLE = {"stop", "evaluation"}
 
 class Plan(Settings):
     config: Config
-    digests: dict[str, str]  # of the problem's files, which are known by content, so may move
+    digests: dict[str, str]  # of the problem's sources, which are known by content, so may move
     directory: Path  # where the run was, to find files that moved along with it
     commands: list[dict[str, Any]]  # the adjustable settings of each different `run` command
     retried: int = 0  # this many of the run's first failures are left out of the cache
 
-    @classmethod
-    def first(cls, config: Config, directory: Path) -> Self:
-        commands = [_adjustable(config)]
-        return cls(
-            config=config,
-            digests=_digests(config),
-            directory=directory.resolve(),
-            commands=commands,
+
+def plan_run(config: Config, directory: Path, saved: Checkpoint, keep_scores: bool) -> Plan:
+    """A `run` command changes only the settings that are new in it, so a requeue undoes nothing."""
+    asked = _adjustable(config)
+    stored = Plan.model_validate(saved.plan) if saved.plan else None
+    if stored is None or (not saved.has_success and _differences(stored.config, config)):
+        return _plan(config, directory, [asked])
+    if differences := _differences(stored.config, config):
+        raise InputError(
+            f"{directory} holds another search: {differences}. "
+            f"Choose another --out, or continue that one with: evolve resume {directory}"
         )
-
-    def differences(self, config: Config) -> list[str]:
-        """How another config's search differs, apart from the content of its files."""
-        ours, theirs = _identity(self.config), _identity(config)
-        return [
-            f"{key} is {ours.get(key, 'unset')} there, and {theirs.get(key, 'unset')} here"
-            for key in ours | theirs
-            if ours.get(key) != theirs.get(key)
-        ]
-
-    def rerun(self, config: Config) -> tuple[Config, list[dict[str, Any]]]:
-        """The config and commands after `evolve run`, which changes only what is new in it."""
-        asked, stored = _adjustable(config), _adjustable(self.config)
-        changes, commands = {}, self.commands
-        if asked not in commands:
-            changes = {key: value for key, value in asked.items() if value != commands[-1].get(key)}
-            commands = [*commands, asked]
-        for key, value in (stored | changes).items():
-            if value != asked[key]:
-                log.info(f"Keeping {key} = {value}, set later. `evolve resume --set` changes it.")
-        # Take the stored genes, since their order is part of the search.
-        document = self.config.model_dump() | {"problem": config.problem.model_dump()}
-        return make_config(document, changes, Path()), commands
-
-    def located(self, directory: Path) -> dict[str, Any]:
-        """The config, with any file that is gone looked for beside the run's new place."""
-        document = self.config.model_dump()
-        for setting, path in self.config.problem.files().items():
-            moved = (directory / os.path.relpath(path, self.directory)).resolve()
-            if not path.exists() and moved.exists():
-                document["problem"][setting] = moved
-        return document
-
-    def continued(self, config: Config, directory: Path, keep_scores: bool, **changes: Any) -> Self:
-        digests = _digests(config)
-        for setting, path in config.problem.files().items():
-            if digests[setting] == self.digests.get(setting):
-                continue
-            if not keep_scores:
-                raise InputError(
-                    f"{path} (problem.{setting}) has changed since {directory} was scored with it. "
-                    "Restore it, or start a new run. To go on with the old scores all the same: "
-                    f"evolve resume {directory} --keep-scores"
-                )
-            log.warning(f"{path} has changed. Keeping the scores from before, as asked.")
-        changes |= {"config": config, "digests": digests, "directory": directory.resolve()}
-        return self.model_copy(update=changes)
+    changes, commands = {}, stored.commands
+    if asked not in commands:
+        changes = {key: value for key, value in asked.items() if value != commands[-1].get(key)}
+        commands = [*commands, asked]
+    for key, value in (_adjustable(stored.config) | changes).items():
+        if value != asked[key]:
+            log.warning(f"Keeping {key} = {value}, set later. `evolve resume --set` changes it.")
+    # The genes are the stored ones, since their order is part of the search.
+    document = stored.config.model_dump() | {"problem": config.problem}
+    plan = _plan(make_config(document, changes, Path()), directory, commands, stored.retried)
+    return _checked(plan, stored, saved, keep_scores)
 
 
-def _digests(config: Config) -> dict[str, str]:
-    digests = {}
-    for setting, path in config.problem.files().items():
-        try:
-            with path.open("rb") as file:
-                digests[setting] = hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
+def plan_resume(
+    overrides: Mapping[str, Any],
+    directory: Path,
+    saved: Checkpoint,
+    keep_scores: bool,
+    retry_failed: bool,
+) -> Plan:
+    stored = Plan.model_validate(saved.plan)
+
+    def follow(path: Path) -> Path:
+        """A file that is gone may have moved along with the run."""
+        moved = (directory / os.path.relpath(path, stored.directory)).resolve()
+        return moved if moved.exists() and not path.exists() else path
+
+    document = stored.config.model_dump()
+    document["problem"] |= stored.config.problem.moved(follow)
+    config = make_config(document, overrides, Path())
+    if saved.has_success and (differences := _differences(stored.config, config)):
+        raise InputError(
+            f"That would make {directory} another search: {differences}. "
+            "Only [stop] and [evaluation] may change; for the rest, start a new run."
+        )
+    retried = saved.tally.failures if retry_failed else stored.retried
+    plan = _plan(config, directory, stored.commands, retried if saved.has_success else 0)
+    return _checked(plan, stored, saved, keep_scores)
+
+
+def _plan(
+    config: Config, directory: Path, commands: list[dict[str, Any]], retried: int = 0
+) -> Plan:
+    digests = {label: _digest(label, source) for label, source in config.problem.sources().items()}
+    return Plan(
+        config=config,
+        digests=digests,
+        directory=directory.resolve(),
+        commands=commands,
+        retried=retried,
+    )
+
+
+def _checked(plan: Plan, stored: Plan, saved: Checkpoint, keep_scores: bool) -> Plan:
+    """Scores are kept only if what they came from is unchanged, or on request."""
+    labels = sorted({label for label, _ in plan.digests.items() ^ stored.digests.items()})
+    if labels and saved.has_success:
+        source = plan.config.problem.sources().get(labels[0])
+        changed = f"{source if isinstance(source, Path) else 'The source'} (problem.{labels[0]})"
+        if not keep_scores:
             raise InputError(
-                f"problem.{setting}: cannot read {path}: {error.strerror}. "
-                f"Mend the path in the config, or give it with --set problem.{setting}=PATH."
-            ) from None
-    return digests
+                f"{changed} has changed since the run was scored with it. Restore it, or start a "
+                "new run. To go on with the old scores all the same: evolve resume "
+                f"{os.path.relpath(plan.directory)} --keep-scores (keep_scores=True in Python)"
+            )
+        log.warning(f"{changed} has changed. Keeping the scores from before, as asked.")
+    return plan
+
+
+def _digest(label: str, source: Path | bytes) -> str:
+    if isinstance(source, bytes):
+        return source.hex()
+    try:
+        with source.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        setting = f"problem.{label.partition('/')[0]}"
+        raise InputError(
+            f"{setting}: cannot read {source}: {error.strerror}. "
+            f"Mend the path in the config, or give it with --set {setting}=..."
+        ) from None
 
 
 def _adjustable(config: Config) -> dict[str, Any]:
     return dict(_flatten(config.model_dump(mode="json", include=ADJUSTABLE)))
 
 
+def _differences(stored: Config, config: Config) -> str:
+    """How two searches differ, apart from where their files are and what those hold."""
+    there, here = _identity(stored), _identity(config)
+    differences = [
+        f"{key} is {there.get(key, 'unset')} there, and {here.get(key, 'unset')} here"
+        for key in there | here
+        if there.get(key) != here.get(key)
+    ]
+    more = f"; and {len(differences) - 5} more" if len(differences) > 5 else ""
+    return "; ".join(differences[:5]) + more
+
+
 def _identity(config: Config) -> dict[str, str]:
-    settings = dict(_flatten(config.model_dump(mode="json", exclude=ADJUSTABLE)))
-    files = {f"problem.{setting}": "a file" for setting in config.problem.files()}
-    return {key: repr(value) for key, value in settings.items() if value is not None} | files
+    document = config.model_dump(mode="json", exclude=ADJUSTABLE)
+    placeless = config.problem.moved(lambda _: Path("FILE"))
+    document["problem"] |= {setting: str(value) for setting, value in placeless.items()}
+    return {key: repr(value) for key, value in _flatten(document) if value is not None}
 
 
 def _flatten(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

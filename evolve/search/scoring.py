@@ -5,12 +5,16 @@ from collections import Counter
 
 import numpy as np
 
+from evolve.ga import pareto
+from evolve.ga.genes import Floats
 from evolve.ga.ranking import Scores, best_first
 from evolve.ga.space import named_values
 from evolve.store.history import Layout
 from evolve.store.records import Best, Generation, Outcome, Tally
 
 MAX_CAUSES = 20
+MAX_METRICS = 200
+MAX_FRONT = 1000
 OTHER_CAUSES = "other causes"
 
 
@@ -33,39 +37,71 @@ class Scored:
             values[self._ranking[len(self._ranking) // 2]]
         )
 
-    def added_to(self, tally: Tally, seconds: float, is_complete: bool) -> Tally:
-        statuses = np.bincount(self._generation.outcomes["status"], minlength=len(Outcome))
+    def added_to(self, tally: Tally, best: Best | None, seconds: float, is_complete: bool) -> Tally:
+        outcomes = self._generation.outcomes
+        statuses = np.bincount(outcomes["status"], minlength=len(Outcome))
         evaluations = int(statuses[Outcome.OK] + statuses[Outcome.FAILED])
+        metrics = (name for n in self._generation.notes.values() for name in n.get("metrics", ()))
+        violations = self.scores.violations[self._ranking]
         return Tally(
             generations=tally.generations + is_complete,
             evaluations=tally.evaluations + evaluations,
             failures=tally.failures + int(statuses[Outcome.FAILED]),
             idle_generations=0 if evaluations else tally.idle_generations + 1,
             seconds=seconds,
-            best=self._best(tally.best),
+            best=best,
             causes=self._causes(tally.causes) if statuses[Outcome.FAILED] else tally.causes,
+            front=self._front(tally) if len(self._layout["signs"]) > 1 else [],
+            metric_names=list(dict.fromkeys((*tally.metric_names, *metrics)))[:MAX_METRICS],
+            has_violations=tally.has_violations or bool(violations.any()),
         )
 
-    def _best(self, best: Best | None) -> Best | None:
-        """Of equals, the earliest stays."""
+    def best_with(self, best: Best | None) -> Best | None:
+        """The better of this generation's leader and an earlier best. Of equals, the earlier."""
         if not len(self._ranking):
             return best
-        index, generation = int(self._ranking[0]), self._generation
-        violation = float(self.scores.violations[index])
-        if best:
-            costs = np.multiply(best["values"], self._layout["signs"])
-            if (best["violation"], *costs) <= (violation, *self.scores.costs[index]):
-                return best
-        row = generation.genes[index]
+        index = int(self._ranking[0])
+        leader = self.scores.violations[index], *self.scores.costs[index]
+        return best if best and standing(best, self._layout["signs"]) <= leader else self._at(index)
+
+    def champion(self, champion: Floats, best: Best | None) -> Best | None:
+        """For a noisy problem: the individual that the GA believes in, with its mean value."""
+        index, cost, violation = champion.tolist()
+        if index < 0:
+            return best
+        found = self._at(int(index))
+        found["values"], found["violation"] = [cost * self._layout["signs"][0]], violation
+        if best and best["row"] == found["row"]:
+            found["generation"], found["index"] = best["generation"], best["index"]
+        return found
+
+    def _at(self, index: int) -> Best:
+        generation, row = self._generation, self._generation.genes[index]
         return Best(
             values=generation.outcomes["values"][index].tolist(),
-            violation=violation,
+            violation=float(self.scores.violations[index]),
             genes=named_values(self._layout["genes"], row),
             row=[None if math.isnan(value) else value for value in row.tolist()],
             metrics=generation.notes.get(index, {}).get("metrics", {}),
             generation=generation.number,
             index=index,
         )
+
+    def _front(self, tally: Tally) -> list[tuple[list[float], list[float]]]:
+        """The feasible individuals that none dominates, by their first value; thinned if many."""
+        feasible = self.scores.violations == 0
+        values, genes = self._generation.outcomes["values"], self._generation.genes
+        points = [
+            *tally.front,
+            *zip(values[feasible].tolist(), genes[feasible].tolist(), strict=True),
+        ]
+        if not points:
+            return []
+        costs = np.array([values for values, _ in points]) * self._layout["signs"]
+        kept = pareto.front(costs)
+        if len(kept) > MAX_FRONT:
+            kept = kept[pareto.most_spread(costs[kept], MAX_FRONT * 4 // 5)]
+        return [points[i] for i in kept[np.argsort(costs[kept, 0], kind="stable")].tolist()]
 
     def _causes(self, earlier: dict[str, int]) -> dict[str, int]:
         causes = Counter(earlier)
@@ -75,3 +111,8 @@ class Scored:
                 has_room = headline in causes or len(causes) < MAX_CAUSES
                 causes[headline if has_room else OTHER_CAUSES] += 1
         return dict(causes)
+
+
+def standing(best: Best, signs: list[float]) -> tuple[float, ...]:
+    """Its violation and costs. The lower tuple is the better."""
+    return best["violation"], *(v * sign for v, sign in zip(best["values"], signs, strict=True))

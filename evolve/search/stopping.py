@@ -2,9 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 from pydantic import Field
 
+from evolve.errors import InputError
+from evolve.problems.base import Problem
 from evolve.settings import Settings
 from evolve.store.records import Tally
 
@@ -31,6 +34,12 @@ class StopRules:
     sign: float  # 1 to minimise, -1 to maximise
     possible_evaluations: float  # after this many, the space is exhausted
 
+    @classmethod
+    def of(cls, settings: StopSettings, problem: Problem, retried: int) -> Self:
+        if problem.objectives > 1 and (settings.value is not None or settings.patience):
+            raise InputError("stop.value and stop.patience need a single objective.")
+        return cls(settings, problem.signs[0], problem.possible_evaluations + retried)
+
     @property
     def generations(self) -> float:
         has_rule = any(rule is not None for rule in vars(self.settings).values())
@@ -40,7 +49,8 @@ class StopRules:
     def evaluations(self) -> float:
         return self.settings.evaluations or math.inf
 
-    def reason(self, tally: Tally, seconds: float) -> str | None:
+    def reason(self, tally: Tally, evaluations: int, seconds: float) -> str | None:
+        """`tally` is of whole generations, and `evaluations` includes one that was cut short."""
         rules, best = self.settings, tally.best
         if tally.evaluations >= self.possible_evaluations:
             return "Every possible individual has been evaluated."
@@ -49,7 +59,7 @@ class StopRules:
             return f"Reached stop.value = {rules.value:g}."
         if tally.generations >= self.generations:
             return f"Reached stop.generations = {self.generations}."
-        if tally.evaluations >= self.evaluations:
+        if evaluations >= self.evaluations:
             return f"Reached stop.evaluations = {self.evaluations}."
         if best and rules.patience and tally.generations - best["generation"] > rules.patience:
             return f"Reached stop.patience = {rules.patience}."

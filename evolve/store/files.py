@@ -1,11 +1,15 @@
 """The files that a run writes beside its database."""
 
+import io
 import os
+import shutil
+import zipfile
 from pathlib import Path
 
 from evolve.errors import RunFailed
 
 MODEL_NAME = "model.json"
+BEST_FILES_NAME = "best"
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -19,3 +23,12 @@ def write_whole(path: Path, content: bytes) -> None:
         draft.replace(path)
     except OSError as error:
         raise RunFailed(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_best_files(directory: Path, archive: bytes) -> None:
+    folder = directory / BEST_FILES_NAME
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+    except OSError as error:
+        raise RunFailed(f"Cannot write {folder}: {error.strerror}.") from None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from evolve.evaluation import Worker
 from evolve.figures import Figures
 from evolve.store.database import fact, reading
-from evolve.store.records import Generation, outcome_type, unpack, unpack_notes
+from evolve.store.records import Generation, Tally, outcome_type, unpack, unpack_notes
 
 PAGE_BYTES = 4 << 20
 
@@ -40,6 +40,7 @@ class History:
         self._directory = directory
         with reading(directory) as database:
             self.layout: Layout = fact(database, "layout")
+            self.tally = Tally(**fact(database, "tally") or {})
 
     def generations(self) -> Iterator[Generation]:
         """Read in pages, so that a consumer who pauses holds no lock."""

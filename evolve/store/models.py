@@ -1,12 +1,16 @@
 """Finding a run's model."""
 
+import logging
 from os import PathLike
 from pathlib import Path
 
 from evolve.errors import InputError, as_input_error
 from evolve.networks.model import Model, ModelError
+from evolve.store.database import FILE_NAME
 from evolve.store.files import MODEL_NAME
 from evolve.store.status import read_status
+
+log = logging.getLogger(__name__)
 
 
 def load_model(path: str | PathLike[str]) -> Model:
@@ -17,6 +21,11 @@ def load_model(path: str | PathLike[str]) -> Model:
             raise InputError(
                 f"{path} has no model: the run is {read_status(path).state}. "
                 f"`evolve resume {path} --finish` builds one from the best so far."
+            )
+        if (path / FILE_NAME).exists() and not read_status(path).has_product:
+            log.warning(
+                f"The search has found a better individual since this model was built. "
+                f"`evolve resume {path} --finish` builds a model from that one."
             )
         path /= MODEL_NAME
     with as_input_error(ModelError):

@@ -76,6 +76,10 @@ class Tally:
     seconds: float = 0.0
     best: Best | None = None
     causes: dict[str, int] = field(default_factory=dict)
+    # With several objectives: the values and the gene row of each point on the Pareto front.
+    front: list[tuple[list[float], list[float]]] = field(default_factory=list)
+    metric_names: list[str] = field(default_factory=list)
+    has_violations: bool = False
 
 
 def pack(array: NDArray[Any]) -> bytes:

@@ -1,11 +1,13 @@
 """Where a run stands. Takes the same time however long the run is."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from evolve.figures import Table
 from evolve.store.database import fact, reading
+from evolve.store.history import Layout
 from evolve.store.liveness import is_alive, latest_session
 from evolve.store.records import Tally
 
@@ -17,8 +19,15 @@ class Status:
     tally: Tally
     metrics: dict[str, float]
     table: Table
-    value_name: str
+    has_product: bool  # the model, the table and most metrics are those of the present best
+    layout: Layout
     platforms: list[str]  # more than one means that the history may differ from a rerun's
+
+    def front(self) -> Iterator[tuple[list[float], dict[str, Any]]]:
+        for values, row in self.tally.front:
+            from evolve.ga.space import named_values  # slow to import, and seldom needed
+
+            yield values, named_values(self.layout["genes"], row)
 
     def as_json(self) -> dict[str, Any]:
         best = self.tally.best
@@ -33,10 +42,13 @@ class Status:
             "best": best
             and {
                 "value": best["values"][0],
+                "values": best["values"],
+                "violation": best["violation"],
                 "genes": best["genes"],
                 "generation": best["generation"],
                 "index": best["index"],
             },
+            "front": [{"values": values, "genes": genes} for values, genes in self.front()],
             "metrics": self.metrics,
             "platforms": self.platforms,
         }
@@ -57,6 +69,6 @@ def read_status(directory: Path) -> Status:
         state, message = "interrupted", "Its driver was killed."
     metrics = dict(tally.best["metrics"]) if tally.best else {}
     table: Table = []
-    if product and tally.best and product["row"] == tally.best["row"]:
+    if has_product := bool(product and tally.best and product["row"] == tally.best["row"]):
         metrics, table = metrics | product["metrics"], product["table"]
-    return Status(state, message, tally, metrics, table, layout["value_name"], platforms)
+    return Status(state, message, tally, metrics, table, has_product, layout, platforms)

@@ -76,6 +76,13 @@ def test_one_column_of_decimal_commas_is_not_two_columns(tmp_path):
     assert numbers(read(tmp_path, "x\n1,5\n2,25\n"), "x").tolist() == [[1.5], [2.25]]
 
 
+@pytest.mark.parametrize(
+    "text", ['x\n1\n""\n3\n""\n', "name,x\na,1\nb,\nc,3\nd,NA\n", "id,x\n#1,1\n#2,\n#3,3\n#4,\n"]
+)
+def test_rows_with_a_gap_stay_rows(tmp_path, text):
+    np.testing.assert_equal(numbers(read(tmp_path, text), "x").ravel(), [1, np.nan, 3, np.nan])
+
+
 def test_what_is_skipped_is_said(tmp_path):
     notes = read(tmp_path, VARIANTS["title"] + "Total,1\n").notes
     assert notes == ["Skipped lines 1 to 3 above the table.", "Skipped line 12 below the table."]
@@ -93,6 +100,8 @@ def test_missing_values(tmp_path):
         (CLEAN.replace("-3.5", "inf"), "line 3: 'inf'"),
         (CLEAN.replace("-3.5", "3,5"), "line 3: 3 cells, where the other rows have 2"),
         ("time;load\n1;1,234\n2;5,678\n", "line 2: '1,234' in 'load' is ambiguous"),
+        ("time;load\n1;1.250\n2;950\n", "line 2: '1.250' in 'load' is ambiguous"),
+        ("time,load,note\n1,2\n2,3\n3,4,hi\n4,5\n", "line 4: 3 cells"),
         (CLEAN.replace("load", "loads"), "no column 'load'. Did you mean 'loads'"),
         (CLEAN.replace("time", "load"), "several columns named 'load'"),
         ("time,load\n1,low\n2,high\n", "holds text"),

@@ -1,29 +1,10 @@
-"""Selection, crossover and mutation for bit strings."""
+"""Crossover and mutation for bit strings."""
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from evolve.ga.genes import Floats
-
 Bits = NDArray[np.bool_]
-Indices = NDArray[np.intp]
-
-
-def select_proportional(fitness: Floats, count: int, rng: Generator) -> Indices:
-    """Spin a roulette wheel. If no one has any fitness, everyone has the same chance."""
-    wheel = np.cumsum(fitness if fitness.any() else np.ones(len(fitness)))
-    return np.searchsorted(wheel / wheel[-1], rng.random(count), side="right")
-
-
-def select_by_rank(size: int, count: int, rng: Generator) -> Indices:
-    """From a population sorted best first, with chances in the ratio size : ... : 2 : 1."""
-    return select_proportional(np.arange(size, 0.0, -1), count, rng)
-
-
-def select_by_tournament(size: int, count: int, entrants: int, rng: Generator) -> Indices:
-    """From a population sorted best first, the best of a few drawn with replacement."""
-    return rng.integers(size, size=(entrants, count)).min(axis=0)
 
 
 def point_crossover_mask(pairs: int, length: int, points: int, rng: Generator) -> Bits:

@@ -1,0 +1,155 @@
+"""Runs evaluations in a child process, so that a crash or a hang costs one individual only.
+
+The Ray worker survives, knows exactly whose fault it was, and keeps the clock, so that time in
+Ray's queue never counts towards a timeout.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import psutil
+
+from evolve.errors import InputError, RunFailed
+from evolve.evaluation import (
+    MAX_CAUSE_LENGTH,
+    Batch,
+    Crash,
+    Evaluator,
+    Failure,
+    Results,
+    describe_exit,
+)
+from evolve.executors.base import EvaluationSettings
+from evolve.executors.janitor import Janitor
+
+WATCH_SECONDS = 0.05
+
+
+@dataclass
+class Guard:
+    """An `Evaluator` that stands for one in a child process. Only the child unpickles it."""
+
+    lanes: int
+    objectives: int
+    settings: EvaluationSettings
+    payload: bytes
+    import_path: list[str]
+    is_foreign: bool = True
+    _child: "_Child | None" = None
+
+    @classmethod
+    def around(cls, evaluator: Evaluator, settings: EvaluationSettings) -> "Guard":
+        try:
+            payload = cloudpickle.dumps(evaluator)
+        except Exception as error:
+            raise InputError(
+                f"The objective cannot be sent to workers: {error}. Open files, locks and "
+                "connections must be made inside it, or it must run inline."
+            ) from None
+        import_path = list(map(os.path.abspath, sys.path))
+        return cls(evaluator.lanes, evaluator.objectives, settings, payload, import_path)
+
+    def prepare(self) -> None:
+        if self._child is None or not self._child.is_alive:
+            self.close()
+            self._child = _Child(self.settings)
+            try:
+                self._child.call(
+                    (self.import_path, self.payload, self.settings.cpus), limited=False
+                )
+            except Failure as error:
+                self.close()
+                raise RunFailed(f"A worker could not load the objective: {error}") from None
+
+    def evaluate(self, batch: Batch) -> Results:
+        self.prepare()
+        assert self._child is not None
+        return self._child.call(batch, limited=True)
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+            self._child = None
+
+
+class _Child:
+    def __init__(self, settings: EvaluationSettings) -> None:
+        self._settings, self._janitor = settings, Janitor()
+        self._crash_report = self._janitor.directory / "crash.txt"
+        temporary = {"TMPDIR": str(self._janitor.directory)}  # removed even after a kill
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "evolve.executors.guarded", self._crash_report],
+            env=self._janitor.environment | temporary,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self._started: float | None = None
+        self._verdict: Failure | None = None
+        self._deciding = threading.Lock()
+        self._watchdog = threading.Thread(target=self._watch, daemon=True)
+        self._watchdog.start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._verdict is None
+
+    def call(self, request: object, limited: bool) -> Any:
+        assert self._process.stdin and self._process.stdout
+        self._started = time.monotonic() if limited else None
+        try:
+            self._process.stdin.write(pickle.dumps(request))
+            self._process.stdin.flush()
+            reply = pickle.load(self._process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self._watchdog.join()
+            reply = self._verdict
+        with self._deciding:
+            self._started = None
+        if isinstance(reply, Failure):
+            raise reply
+        return reply
+
+    def close(self) -> None:
+        self._process.kill()
+        self._watchdog.join()
+        with suppress(OSError), self._process:
+            pass
+
+    def _watch(self) -> None:
+        """A thread of the parent, so it acts even when the child is stuck in native code."""
+        while self._verdict is None:
+            time.sleep(WATCH_SECONDS)
+            with self._deciding:
+                self._verdict = self._judge()
+        self._janitor.close()
+        self._process.kill()
+
+    def _judge(self) -> Failure | None:
+        timeout, memory = self._settings.timeout, self._settings.memory
+        if (code := self._process.poll()) is not None:
+            report = self._crash_report.read_text() if self._crash_report.exists() else ""
+            return Crash(f"{describe_exit(code)}\n{report[:MAX_CAUSE_LENGTH]}".strip())
+        if self._started is None:
+            return None
+        if timeout and time.monotonic() - self._started > timeout:
+            return Failure(f"Timed out after {timeout:g} s.")
+        if memory and self._resident_bytes() > memory:
+            return Failure(
+                f"Ran out of memory: it took over {memory.human_readable(decimal=True)}."
+            )
+        return None
+
+    def _resident_bytes(self) -> int:
+        with suppress(psutil.Error):
+            child = psutil.Process(self._process.pid)
+            return sum(p.memory_info().rss for p in (child, *child.children(recursive=True)))
+        return 0

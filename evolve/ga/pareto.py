@@ -1,0 +1,50 @@
+"""Ranking by several objectives, after Deb et al.'s NSGA-II."""
+
+import numpy as np
+
+from evolve.ga.genes import Floats
+from evolve.ga.ranking import Scores
+from evolve.ga.selection import Indices
+
+
+def front(costs: Floats) -> Indices:
+    """Those that no other dominates. Of equals, the first."""
+    import moocore  # slow to import, and most searches have one objective
+
+    return np.flatnonzero(moocore.is_nondominated(costs))
+
+
+def survivors(scores: Scores, count: int) -> Indices:
+    """The best, in order: the feasible by front, and then the rest by violation."""
+    import moocore
+
+    feasible = scores.violations == 0
+    fronts = np.zeros(len(feasible))
+    if feasible.any():
+        fronts[feasible] = moocore.pareto_rank(scores.costs[feasible])
+    order = np.lexsort((fronts, scores.violations))
+    if len(order) <= count or not feasible[order[count]]:
+        return order[:count]
+    is_split = feasible[order] & (fronts[order] == fronts[order[count]])
+    whole, split = order[: is_split.argmax()], order[is_split]
+    return np.concatenate([whole, split[most_spread(scores.costs[split], count - len(whole))]])
+
+
+def most_spread(costs: Floats, count: int) -> Indices:
+    """Drop the most crowded a few at a time, since each drop gives its neighbours room."""
+    kept = np.arange(len(costs))
+    while len(kept) > count:
+        dropped = -(-(len(kept) - count) // 8)
+        kept = np.sort(kept[np.argsort(crowding(costs[kept]), kind="stable")[dropped:]])
+    return kept
+
+
+def crowding(costs: Floats) -> Floats:
+    """The sides of the box between each point's neighbours, added up. The ends get infinity."""
+    distances = np.zeros(len(costs))
+    for column in costs.T:
+        order = np.argsort(column, kind="stable")
+        ordered = column[order]
+        distances[order[1:-1]] += (ordered[2:] - ordered[:-2]) / (ordered[-1] - ordered[0] or 1)
+        distances[order[[0, -1]]] = np.inf
+    return distances

@@ -1,0 +1,56 @@
+"""Crossover and mutation for coordinates in [0, 1]."""
+
+import numpy as np
+from numpy.random import Generator
+
+from evolve.ga.genes import Floats
+
+PRINCIPAL_SHARE = 0.3  # of the children are crossed along the population's principal axes
+MAX_PRINCIPAL_AXES = 100
+CROSSOVER_INDEX, MUTATION_INDEX = 15, 20  # Deb's distribution indices: higher stays closer
+
+
+def differential_steps(
+    parents: Floats, leaders: Floats, pool: Floats, members: int, rates: Floats, rng: Generator
+) -> Floats:
+    """Towards a leader, plus the difference of two others, kept on some of the axes only.
+
+    `pool` is the members and then any archive. `rates` has each step's size and crossover rate.
+    """
+    count, width = parents.shape
+    if not width:
+        return parents
+    difference = pool[rng.integers(members, size=count)] - pool[rng.integers(len(pool), size=count)]
+    steps = rates[:, :1] * (leaders - parents + difference)
+    kept = rng.random((count, width)) < rates[:, 1:]
+    kept[np.arange(count), rng.integers(width, size=count)] = True
+    crossed = steps * kept
+    if 1 < width <= MAX_PRINCIPAL_AXES:
+        centred = pool - pool.mean(axis=0)
+        axes = np.linalg.eigh(centred.T @ centred).eigenvectors
+        turned = rng.random(count) < PRINCIPAL_SHARE
+        crossed[turned] = (steps[turned] @ axes * kept[turned]) @ axes.T
+    return crossed
+
+
+def keep_inside(parents: Floats, children: Floats) -> Floats:
+    """A child that crosses a bound goes halfway from its parent to that bound."""
+    bounded = children.clip(0, 1)
+    return np.where(bounded == children, children, (parents + bounded) / 2)
+
+
+def simulated_binary_crossover(mothers: Floats, fathers: Floats, rng: Generator) -> Floats:
+    """Half the coordinates land near one parent's or the other's, the nearer the more alike."""
+    u = rng.random(mothers.shape)
+    spread = np.where(u < 0.5, 2 * u, 1 / (2 - 2 * u)) ** (1 / (CROSSOVER_INDEX + 1))
+    side = rng.choice([-1, 1], mothers.shape)
+    crossed = (mothers + fathers + side * spread * (mothers - fathers)) / 2
+    return np.where(rng.random(mothers.shape) < 0.5, crossed, mothers)
+
+
+def polynomial_mutation(genotypes: Floats, rng: Generator) -> Floats:
+    """On average one coordinate of each moves, most often by a little."""
+    u = rng.uniform(-1, 1, genotypes.shape)
+    shift = np.sign(u) * (1 - abs(u) ** (1 / (MUTATION_INDEX + 1)))
+    is_mutated = rng.random(genotypes.shape) * max(2, genotypes.shape[1]) < 1
+    return (genotypes + shift * is_mutated).clip(0, 1)

@@ -1,0 +1,137 @@
+"""The user's own Python function."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import chdir, nullcontext
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, ValidationInfo, field_serializer, field_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from evolve.errors import InputError
+from evolve.evaluation import Batch, Results
+from evolve.ga.genes import Floats, Gene
+from evolve.ga.space import Description, gene_columns, named_values
+from evolve.problems.answers import read_answer
+from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
+from evolve.problems.python_sources import fingerprint
+from evolve.problems.python_target import Target
+from evolve.seeds import objective_seed
+from evolve.settings import locate
+
+IN_MEMORY = "<a Python callable>"
+
+
+class FunctionSettings(ObjectiveSettings):
+    kind: Literal["function"] = "function"
+    objective: str | Annotated[Callable[..., Any], SkipJsonSchema()]
+    """`file.py:name` or `package.module:name`. It takes a dict of genes, and may take a `seed`."""
+    vectorized: bool = False
+    """The objective takes a dict of arrays, and returns an array."""
+    batch: int = Field(64, ge=1)
+    """The most individuals in one vectorised call."""
+
+    @field_validator("objective")
+    @classmethod
+    def _locate(cls, objective: Any, info: ValidationInfo) -> Any:
+        if callable(objective) or objective == IN_MEMORY:
+            return objective
+        module, _, name = objective.rpartition(":")
+        if not module or not name:
+            raise ValueError(f"write it as file.py:name or package.module:name, not {objective!r}")
+        return f"{locate(Path(module), info)}:{name}" if module.endswith(".py") else objective
+
+    @field_serializer("objective", when_used="json")
+    def _name(self, objective: Any) -> str:
+        return IN_MEMORY if callable(objective) else objective
+
+    @property
+    def target(self) -> Target | None:
+        if self.objective == IN_MEMORY:
+            raise InputError(
+                "This run's objective was a Python callable. "
+                "Continue it by calling evolve.minimize again with the same `out`."
+            )
+        return None if callable(self.objective) else Target.parse(self.objective, self.directory)
+
+    def sources(self) -> dict[str, Path | bytes]:
+        if (target := self.target) is None:
+            return {"objective": fingerprint(self.objective), **super().sources()}
+        modules = target.files()
+        own: Path | None
+        if target.is_file:
+            own = modules.pop(Path(target.module).name)
+        else:
+            own = None if modules else target.installed_file()
+        siblings = {f"objective/{name}": path for name, path in modules.items()}
+        return {**({"objective": own} if own else {}), **siblings, **super().sources()}
+
+    def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
+        module, _, name = str(self.objective).rpartition(":")
+        if callable(self.objective) or not module.endswith(".py"):
+            return super().moved(move)
+        return {"objective": f"{move(Path(module))}:{name}", **super().moved(move)}
+
+    def build(self, seed: int, genes: Mapping[str, Gene]) -> "FunctionProblem":
+        problem = FunctionProblem(self, genes, seed)
+        problem.prepare()  # so that a wrong name is refused before anything is written
+        return problem
+
+
+class FunctionProblem(ObjectiveProblem):
+    def __init__(self, settings: FunctionSettings, genes: Mapping[str, Gene], seed: int) -> None:
+        super().__init__(settings, genes, seed)
+        # Fixed groups, since a vectorised result may depend on its batch in the last bit.
+        self.lanes = settings.batch if settings.vectorized else 1
+        self._vectorized, self._target = settings.vectorized, settings.target
+        self._function = settings.objective if callable(settings.objective) else None
+        self._takes_seed = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"_function": None} if self._target else {})
+
+    def prepare(self) -> None:
+        if self._function is None and self._target:
+            self._function = self._target.load()
+        assert self._function
+        try:
+            signature = inspect.signature(self._function)
+        except ValueError:  # native code
+            return
+        self._takes_seed = "seed" in signature.parameters
+        try:
+            signature.bind({}, **({"seed": 0} if self._takes_seed else {}))
+        except TypeError:
+            raise InputError(
+                f"The objective takes one dict of genes and perhaps a `seed`, not {signature}."
+            ) from None
+
+    def evaluate(self, batch: Batch) -> Results:
+        assert self._function
+        if self._vectorized:
+            columns = gene_columns(self.descriptions, batch.genes)
+            genes = {
+                g["name"]: _typed(g, c) for g, c in zip(self.descriptions, columns, strict=True)
+            }
+        else:
+            genes = named_values(self.descriptions, batch.genes[0])
+        options: dict[str, Any] = {}
+        if self._takes_seed:
+            seeds = [
+                objective_seed(self.seed, batch.generation, p) for p in batch.positions.tolist()
+            ]
+            options["seed"] = np.array(seeds) if self._vectorized else seeds[0]
+        with chdir(self._target.directory) if self._target else nullcontext():
+            answer = self._function(genes, **options)
+        return read_answer(answer, self.objectives, len(batch) if self._vectorized else None)
+
+
+def _typed(gene: Description, column: Floats) -> NDArray[Any]:
+    """Always a copy, since the objective may write to it."""
+    if "options" not in gene:
+        return column.astype(np.float64 if gene["type"] == "float" else np.int64)
+    is_mixed = len(set(map(type, gene["options"]))) > 1
+    return np.array(gene["options"], dtype=object if is_mixed else None)[column.astype(np.intp)]

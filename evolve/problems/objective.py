@@ -1,0 +1,88 @@
+"""What the problems that run the user's own code have in common."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from evolve.errors import InputError
+from evolve.ga.genes import Floats, Gene
+from evolve.ga.space import Space
+from evolve.problems.base import Notebook, Problem, ProblemSettings, Product
+from evolve.settings import FilePath, Names
+
+Direction = Literal["minimize", "maximize"]
+MAX_OBJECTIVES = 16
+MAX_WIDTH = 100_000
+
+
+class ObjectiveSettings(ProblemSettings):
+    direction: Direction | tuple[Direction, ...] = "minimize"
+    """A list declares several objectives, with a direction for each."""
+    noisy: bool = False
+    """The value is random: nothing is cached, and the leaders are judged on repeats."""
+    start: list[dict[str, Any]] = []
+    """Individuals for the first generation, each with a value for every gene."""
+    files: Names = ()
+    """Files, folders or patterns that the evaluation reads."""
+    directory: FilePath = Field(Path(), validate_default=True)
+    """Where `files` and the command's paths start from: by default, beside the config."""
+
+    @model_validator(mode="after")
+    def _have_a_possible_goal(self) -> Self:
+        if not 1 <= len(self.signs) <= MAX_OBJECTIVES:
+            raise ValueError(f"`direction` lists from 1 to {MAX_OBJECTIVES} objectives")
+        if self.noisy and len(self.signs) > 1:
+            raise ValueError("a noisy problem has one objective; average inside the objective")
+        return self
+
+    @property
+    def signs(self) -> tuple[float, ...]:
+        directions = [self.direction] if isinstance(self.direction, str) else self.direction
+        return tuple(1.0 if direction == "minimize" else -1.0 for direction in directions)
+
+    def listed_files(self) -> dict[str, Path]:
+        """By their path in the evaluation's directory. What lies elsewhere keeps just its name."""
+        found = {}
+        for entry in self.files:
+            path = Path(entry).expanduser()
+            is_inside = not path.is_absolute() and ".." not in path.parts
+            root = self.directory if is_inside else (self.directory / path).parent
+            pattern = str(path) if is_inside else path.name
+            matches = [root / pattern] if (root / pattern).exists() else sorted(root.glob(pattern))
+            if not matches:
+                raise InputError(f"problem.files: there is no {entry} in {root}.")
+            for match in matches:
+                for file in sorted(match.rglob("*")) if match.is_dir() else [match]:
+                    if file.is_file() and "__pycache__" not in file.parts:
+                        found[file.relative_to(root).as_posix()] = file
+        return found
+
+    def sources(self) -> dict[str, Path | bytes]:
+        return {f"files/{name}": path for name, path in self.listed_files().items()}
+
+    def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
+        return {"directory": move(self.directory)}
+
+
+class ObjectiveProblem(Problem):
+    is_foreign = True
+
+    def __init__(self, settings: ObjectiveSettings, genes: Mapping[str, Gene], seed: int) -> None:
+        if not genes:
+            raise InputError(
+                'There are no genes. Add [genes], with lines like x = { type = "float", '
+                "low = -5, high = 5 }."
+            )
+        self.space, self.signs, self.is_noisy = Space(genes), settings.signs, settings.noisy
+        if self.space.width > MAX_WIDTH:
+            raise InputError(f"There may be at most {MAX_WIDTH:,} genes and items to order.")
+        self.seed, self.descriptions = seed, self.space.describe()
+        try:
+            self.starts = self.space.encode(settings.start)
+        except ValueError as error:
+            raise InputError(f"problem.start: {error}.") from None
+
+    def finish(self, best: Floats, notebook: Notebook) -> Product:
+        return Product()

@@ -1,0 +1,106 @@
+"""What a Python objective is made of, so that a change to it is noticed."""
+
+import ast
+import dis
+import functools
+import hashlib
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+
+def local_modules(path: Path, root: Path) -> dict[str, Path]:
+    """A file and those under `root` that it imports, at any depth, by their path from there."""
+    found, waiting = {}, [path]
+    while waiting:
+        file = waiting.pop()
+        name = file.relative_to(root).as_posix()
+        if name not in found:
+            found[name] = file
+            waiting += (module for module in _imported_files(file, root) if module.is_file())
+    return dict(sorted(found.items()))
+
+
+def _imported_files(file: Path, root: Path) -> Iterator[Path]:
+    with suppress(OSError, SyntaxError, ValueError):  # importing it will say what is wrong
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                names = [alias.name.split(".") for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                package = file.relative_to(root).parts[: -node.level] if node.level else ()
+                module = node.module.split(".") if node.module else []
+                names = [[*package, *module, alias.name] for alias in node.names]
+            else:
+                continue
+            for parts in names:
+                yield from module_files(parts, root)
+
+
+def module_files(parts: list[str], root: Path) -> Iterator[Path]:
+    """The files that importing a dotted name would run, if they exist."""
+    for end in range(1, len(parts) + 1):
+        yield root.joinpath(*parts[:end], "__init__.py")
+        yield root.joinpath(*parts[: end - 1], f"{parts[end - 1]}.py")
+
+
+def fingerprint(function: Any) -> bytes:
+    """A digest of a callable: its code, and the constants, arrays and helpers that it names.
+
+    Lists, dicts and variables that it assigns are left out: they are mostly logs and counters.
+    """
+    return hashlib.sha256(repr(list(_parts(function, set()))).encode()).digest()
+
+
+def _parts(thing: Any, seen: set[int]) -> Iterator[object]:
+    if isinstance(thing, str | bytes | int | float | complex | np.generic | Path | None):
+        yield thing
+    elif isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
+        yield thing.shape, hashlib.sha256(thing.tobytes()).digest()
+    elif isinstance(thing, tuple):
+        for item in thing:
+            yield from _parts(item, seen)
+    elif isinstance(thing, functools.partial):
+        yield from _parts((thing.func, thing.args, tuple(sorted(thing.keywords.items()))), seen)
+    elif inspect.ismethod(thing):
+        yield from _parts(thing.__func__, seen)
+    elif inspect.isfunction(thing) and id(thing) not in seen:
+        seen.add(id(thing))
+        yield from _function_parts(thing, seen)
+    elif not seen and inspect.isfunction(call := getattr(type(thing), "__call__", None)):  # noqa: B004
+        yield from _parts(call, seen)
+
+
+def _function_parts(function: Any, seen: set[int]) -> Iterator[object]:
+    steps = list(_instructions(function.__code__))
+    yield [(step.opname, _argument(step)) for step in steps]
+    yield from _parts(
+        (function.__defaults__, tuple((function.__kwdefaults__ or {}).values())), seen
+    )
+    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    loaded = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    named = {name: function.__globals__.get(name) for name in loaded}
+    named |= inspect.getclosurevars(function).nonlocals
+    for name in sorted(named.keys() - assigned):
+        is_library = (
+            inspect.isfunction(named[name]) and named[name].__module__ != function.__module__
+        )
+        if not is_library:
+            yield from _parts(named[name], seen)
+
+
+def _argument(step: dis.Instruction) -> object:
+    if isinstance(step.argval, frozenset):
+        return sorted(map(repr, step.argval))  # a set's order differs between processes
+    return None if isinstance(step.argval, CodeType) else step.argval
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
