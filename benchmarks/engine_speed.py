@@ -6,7 +6,6 @@ evolve checkpoints every generation, and its peers save nothing.
 import json
 import logging
 import random
-import resource
 import subprocess
 import sys
 import tempfile
@@ -101,7 +100,7 @@ def a_million(directory):
     run_evolve(directory, 1_000_000)
     times, counts = np.array(calls).T
     tenths = np.interp(np.linspace(0, 1e6, 11), counts.cumsum(), times)
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    megabytes = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
     print(json.dumps([megabytes, *1e5 / np.diff(tenths)[[0, 4, -1]]]))
 
 

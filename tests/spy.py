@@ -54,8 +54,9 @@ def main():
 
     def noted(recorder, name, arrays):
         note(recorder, name, arrays)
-        _log(options, page=[name, int(arrays["steps"])])
-        time.sleep(options.get("finish_delay", 0))
+        if "steps" in arrays:
+            _log(options, page=[name, int(arrays["steps"])])
+            time.sleep(options.get("finish_delay", 0))
 
     Placement.open = lambda self, evaluator, *rest, **named: open_executor(
         self, Spy(evaluator, options), *rest, **named

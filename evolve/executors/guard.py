@@ -85,12 +85,11 @@ class _Child:
         self._settings, self._janitor = settings, Janitor()
         self._crash_report = self._janitor.directory / "crash.txt"
         temporary = {"TMPDIR": str(self._janitor.directory)}  # removed even after a kill
-        self._process = subprocess.Popen(
+        self._process = self._janitor.start(
             [sys.executable, "-P", "-m", "evolve.executors.guarded", self._crash_report],
-            env=self._janitor.environment | temporary,
+            env=temporary,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            start_new_session=True,
         )
         self._started: float | None = None
         self._verdict: Failure | None = None

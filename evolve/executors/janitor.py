@@ -1,59 +1,79 @@
 """A small process that tidies up after its owner, however the owner went.
 
 It waits for its standard input to close, which the kernel does even after `kill -9`. Then it kills
-every process that has its mark in the environment, and removes its directory.
+every process in a session that it started or with its mark in the environment, and removes
+its directory.
 """
 
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from typing import Any
 
 MARK_PREFIX = "EVOLVE_JANITOR_"
 
 
 class Janitor:
     def __init__(self, parent: str | None = None) -> None:
-        self.directory = Path(tempfile.mkdtemp(prefix="evolve", dir=parent))
+        # Inside an outer janitor's directory, it is removed even if this janitor is killed.
+        outer = [v for name, v in os.environ.items() if name.startswith(MARK_PREFIX)]
+        inside = [v for v in outer if v.startswith(tempfile.gettempdir()) and Path(v).is_dir()]
+        self.directory = Path(
+            tempfile.mkdtemp(prefix="evolve", dir=parent or min(inside, default=None))
+        )
         mark = MARK_PREFIX + self.directory.name.upper()
         # Without SPT_NOENV, Ray's workers overwrite their environment with their title.
-        self.environment = os.environ | {mark: str(self.directory), "SPT_NOENV": "1"}
+        self._marked = os.environ | {mark: str(self.directory), "SPT_NOENV": "1"}
         unmarked = {name: v for name, v in os.environ.items() if not name.startswith(MARK_PREFIX)}
-        self._process = subprocess.Popen(
+        self._process = Popen(
             [sys.executable, "-P", __file__, mark, self.directory],
             env=unmarked,  # so that it outlives the sweep of another janitor
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=DEVNULL,
             start_new_session=True,
         )
 
+    def start(self, command: list[Any], env: Mapping[str, str], **options: Any) -> "Popen[Any]":
+        """Start a process in a session of its own, which a Ctrl-C does not reach."""
+        process = Popen(command, env=self._marked | dict(env), start_new_session=True, **options)
+        assert self._process.stdin
+        self._process.stdin.write(b"%d\n" % process.pid)
+        self._process.stdin.flush()
+        return process
+
     def close(self) -> None:
-        with self._process:  # closes its input, and waits
-            pass
+        if self._process.returncode is None:
+            self._process.communicate()  # closes its input, and waits for its output to close
 
 
 def _tidy(mark: str, directory: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm signals every process of a job
+    if hasattr(os, "fork") and os.fork():  # Ray kills the children of a worker that it stops
+        os._exit(0)
     import psutil
 
     def is_marked(process: psutil.Process) -> bool:
-        with suppress(psutil.Error):
-            return mark in process.environ()
+        with suppress(psutil.Error, OSError):
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return False
+            is_member = hasattr(os, "getsid") and os.getsid(process.pid) in sessions
+            return is_member or mark in process.environ()
         return False
 
-    sys.stdin.buffer.read()
+    sessions = set(map(int, sys.stdin))
     while marked := list(filter(is_marked, psutil.process_iter())):
         for process in marked:
             with suppress(psutil.Error):
-                children = process.children()
+                children = process.children()  # which may have environments of their own
                 process.kill()
-                # A child may have been given an environment of its own.
-                marked += [child for child in children if __file__ not in child.cmdline()]
+                marked += children
     shutil.rmtree(directory, ignore_errors=True)
     os._exit(0)
 

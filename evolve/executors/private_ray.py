@@ -30,14 +30,13 @@ class PrivateRay:
         self._janitor = Janitor(short_root)
         self._log = self._janitor.directory / "head.log"
         with self._log.open("wb") as log:
-            self._head = subprocess.Popen(
+            self._head = self._janitor.start(
                 [sys.executable, "-P", "-m", __name__, self._janitor.directory, str(cpus)],
-                env=self._janitor.environment | self.environment,
+                env=self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                start_new_session=True,
             )
 
     def wait_for_address(self) -> str:

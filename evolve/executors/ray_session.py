@@ -1,6 +1,7 @@
 """The driver's connection to Ray: a private one, a cluster, or one that the caller already has."""
 
 import logging
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -29,6 +30,8 @@ def ray_session(address: str | None, local_cpus: int, shows_output: bool) -> Ite
             address = address or _start_private(local_cpus, cleanup)
         except OSError as error:
             raise RunFailed(f"Ray did not start: {error}") from None
+        debugger = "PYTHONBREAKPOINT"  # Ray points it at its own, for good
+        cleanup.enter_context(variables({debugger: os.environ.get(debugger, "")}))
         cleanup.callback(_disconnect)
         try:
             _connect(address, shows_output)

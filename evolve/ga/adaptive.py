@@ -97,11 +97,13 @@ class Adaptive:
         rates[:, 1] = (rates[:, 1] + 0.1 * rng.normal(size=count)).clip(0, 1)
         ranking = best_first(Scores(state["costs"], state["violations"]))
         leaders = members[rng.choice(ranking[: max(2, int(LEADING_SHARE * size))], count)]
-        pool = np.vstack([members, state["archive"]])[:, axes.ordered]
-        parents = children[:, axes.ordered]
-        steps = differential_steps(parents, leaders[:, axes.ordered], pool, size, rates, rng)
-        children[:, axes.ordered] = keep_inside(parents, parents + steps)
-        donors = np.where(rng.random((count, 1)) < 0.5, leaders, rng.permutation(children))
+        ordered = axes.ordered if len(axes.ordered) < axes.width else slice(None)  # saves copies
+        pool, parents = np.vstack([members, state["archive"]])[:, ordered], children[:, ordered]
+        steps = differential_steps(parents, leaders[:, ordered], pool, size, rates, rng)
+        children[:, ordered] = keep_inside(parents, parents + steps)
+        donors = leaders
+        if len(axes.choices) or axes.orders:
+            donors = np.where(rng.random((count, 1)) < 0.5, leaders, rng.permutation(children))
         axes.vary_discrete(children, donors, DISCRETE_MUTATION, rng)
 
         chosen = np.arange(size)

@@ -11,19 +11,22 @@ from evolve.ga.ranking import Scores
 DISCRETE_MUTATION = 0.3
 LEAST_SHARE = 0.1  # of the children, for the crossover that does worse
 FORGETTING = 0.9
+FIRST_SIZE, LARGEST_SIZE, GROWTH_EVALUATIONS = 40, 150, 6000
 
 
 class Nsga:
     """The state is the population, in order of fronts, and each crossover's recent record."""
 
     def __init__(self, population: int | None, task: Task) -> None:
-        self._size, self._task = population or 20 * min(task.objectives, 5), task
+        self._population, self._task = population, task
         self._axes = Axes(task.space)
 
     def ask(self, state: Arrays, rng: Generator) -> Arrays:
         if not state:
-            return {"genotypes": self._task.first_genotypes(self._axes.sample(self._size, rng))}
-        members, size, ordered = state["genotypes"], self._size, self._axes.ordered
+            return {
+                "genotypes": self._task.first_genotypes(self._axes.sample(self._size(state), rng))
+            }
+        members, size, ordered = state["genotypes"], self._size(state), self._axes.ordered
         chosen = selection.select_by_tournament(len(members), 2 * size, 2, rng)
         children, fathers = members[chosen[:size]], members[chosen[size:]]
 
@@ -45,10 +48,22 @@ class Nsga:
             name: np.concatenate([array, state.get(name, array[:0])])
             for name, array in children.items()
         }
-        kept = pareto.survivors(Scores(everyone["costs"], everyone["violations"]), self._size)
+        kept = pareto.survivors(
+            Scores(everyone["costs"], everyone["violations"]), self._size(state)
+        )
         crossovers = brood.get("crossovers", np.zeros(0, np.intp))
         counts = {"bred": crossovers, "survived": crossovers[kept[kept < len(crossovers)]]}
-        return {name: array[kept] for name, array in everyone.items()} | {
-            name: FORGETTING * state.get(name, 0) + np.bincount(used, minlength=2)
-            for name, used in counts.items()
-        }
+        told = {"told": np.array(state.get("told", 0) + len(scores.costs))}
+        return (
+            {name: array[kept] for name, array in everyone.items()}
+            | told
+            | {
+                name: FORGETTING * state.get(name, 0) + np.bincount(used, minlength=2)
+                for name, used in counts.items()
+            }
+        )
+
+    def _size(self, state: Arrays) -> int:
+        """A small population reaches the front sooner, and a large one then covers it better."""
+        growth = 1 + int(state.get("told", 0)) / GROWTH_EVALUATIONS
+        return self._population or min(round(FIRST_SIZE * growth), LARGEST_SIZE)

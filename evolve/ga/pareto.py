@@ -35,8 +35,22 @@ def most_spread(costs: Floats, count: int) -> Indices:
     kept = np.arange(len(costs))
     while len(kept) > count:
         dropped = -(-(len(kept) - count) // 8)
-        kept = np.sort(kept[np.argsort(crowding(costs[kept]), kind="stable")[dropped:]])
+        kept = np.sort(kept[np.argsort(_room(costs[kept]), kind="stable")[dropped:]])
     return kept
+
+
+def _room(costs: Floats) -> Floats:
+    """The volume that each point alone dominates, where that is cheap, and else its crowding.
+
+    Crowding alone favours points that lag behind the front, since they are far from the others.
+    """
+    import moocore
+
+    if costs.shape[1] > 3:
+        return crowding(costs)
+    spans = np.ptp(costs, axis=0)
+    scaled = (costs - costs.min(axis=0)) / np.where(spans > 0, spans, 1)
+    return moocore.hv_contributions(scaled, ref=np.full(len(spans), 1.5))
 
 
 def crowding(costs: Floats) -> Floats:

@@ -20,9 +20,11 @@ def differential_steps(
     count, width = parents.shape
     if not width:
         return parents
-    difference = pool[rng.integers(members, size=count)] - pool[rng.integers(len(pool), size=count)]
-    steps = rates[:, :1] * (leaders - parents + difference)
-    kept = rng.random((count, width)) < rates[:, 1:]
+    steps = leaders - parents
+    steps += pool.take(rng.integers(members, size=count), axis=0)
+    steps -= pool.take(rng.integers(len(pool), size=count), axis=0)
+    steps *= rates[:, :1]
+    kept = rng.random((count, width), np.float32) < rates[:, 1:].astype(np.float32)
     kept[np.arange(count), rng.integers(width, size=count)] = True
     crossed = steps * kept
     if 1 < width <= MAX_PRINCIPAL_AXES:

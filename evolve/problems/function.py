@@ -31,7 +31,7 @@ class FunctionSettings(ObjectiveSettings):
     """`file.py:name` or `package.module:name`. It takes a dict of genes, and may take a `seed`."""
     vectorized: bool = False
     """The objective takes a dict of arrays, and returns an array."""
-    batch: int = Field(64, ge=1)
+    batch: int = Field(256, ge=1)
     """The most individuals in one vectorised call."""
 
     @field_validator("objective")
@@ -112,7 +112,7 @@ class FunctionProblem(ObjectiveProblem):
     def evaluate(self, batch: Batch) -> Results:
         assert self._function
         if self._vectorized:
-            columns = gene_columns(self.descriptions, batch.genes)
+            columns = gene_columns(self.descriptions, batch.genes.copy(order="F"))  # its to change
             genes = {
                 g["name"]: _typed(g, c) for g, c in zip(self.descriptions, columns, strict=True)
             }
@@ -130,8 +130,7 @@ class FunctionProblem(ObjectiveProblem):
 
 
 def _typed(gene: Description, column: Floats) -> NDArray[Any]:
-    """Always a copy, since the objective may write to it."""
     if "options" not in gene:
-        return column.astype(np.float64 if gene["type"] == "float" else np.int64)
+        return column if gene["type"] == "float" else column.astype(np.int64)
     is_mixed = len(set(map(type, gene["options"]))) > 1
     return np.array(gene["options"], dtype=object if is_mixed else None)[column.astype(np.intp)]

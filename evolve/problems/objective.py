@@ -52,7 +52,10 @@ class ObjectiveSettings(ProblemSettings):
             pattern = str(path) if is_inside else path.name
             matches = [root / pattern] if (root / pattern).exists() else sorted(root.glob(pattern))
             if not matches:
-                raise InputError(f"problem.files: there is no {entry} in {root}.")
+                raise InputError(
+                    f"problem.files: there is no {entry} in {root}. "
+                    "If the project has moved, say where with --set problem.directory=DIR."
+                )
             for match in matches:
                 for file in sorted(match.rglob("*")) if match.is_dir() else [match]:
                     if file.is_file() and "__pycache__" not in file.parts:

@@ -19,10 +19,9 @@ RECENT_LIMIT = 1 << 16
 
 
 def keys_of(genes: Floats) -> Keys:
-    content, width = genes.tobytes(), genes.shape[1] * genes.itemsize
-    starts = range(0, len(content), width)
-    digests = [blake2b(content[i : i + width], digest_size=16).digest() for i in starts]
-    return np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
+    rows = genes.view(f"V{genes.shape[1] * genes.itemsize}")[:, 0].tolist()
+    digests = b"".join([blake2b(row).digest() for row in rows])
+    return np.frombuffer(digests, "<u8").reshape(-1, 8)[:, :2].copy()
 
 
 class Cache:
@@ -54,13 +53,14 @@ class Cache:
             self._second_words[places] == keys[:, 1]
         )
         serials = np.where(known, self._serials[places], -1).tolist()
-        fresh = []
+        fresh, size, remember = [], self.size, self._recent.setdefault
         for position, key in enumerate(keys.view("V16")[:, 0].tolist()):
             if serials[position] < 0:
-                serials[position] = self._recent.setdefault(key, self.size)
-                if serials[position] == self.size:
+                serials[position] = serial = remember(key, size)
+                if serial == size:
                     fresh.append(position)
-                    self.size += 1
+                    size += 1
+        self.size = size
         if len(self._recent) > RECENT_LIMIT:
             recent = np.frombuffer(b"".join(self._recent), "<u8").reshape(-1, 2)
             self._index(recent, np.fromiter(self._recent.values(), np.int64))

@@ -37,6 +37,7 @@ class Options:
     retry_failed: bool = False
     finish: bool = False
     is_temporary: bool = False  # nobody will see the directory
+    continued_by: str | None = None  # if not by `evolve resume`
     callback: Callable[[Result], object] | None = None
 
 
@@ -123,7 +124,8 @@ def _session(
     except KeyboardInterrupt as interruption:
         recorder.end("interrupted", str(interruption), INTERRUPTED_PATIENCE_SECONDS)
         if not options.is_temporary:
-            log.warning(f"Saved. To continue: evolve resume {shlex.quote(str(claim.directory))}")
+            command = f"evolve resume {shlex.quote(str(claim.directory))}"
+            log.warning(f"Saved. To continue: {options.continued_by or command}")
         raise
     except BaseException as error:
         with suppress(RunFailed):  # a full disk cannot take the news either

@@ -58,7 +58,14 @@ def minimize(
     config = function_config(objective, genes, seed, settings)
     on_ray = workers is not None or address or config.evaluation.has_limits
     placement = Placement("ray" if on_ray else "inline", workers, address)
-    options = Options(placement, progress, keep_scores, is_temporary=out is None, callback=callback)
+    options = Options(
+        placement,
+        progress,
+        keep_scores,
+        is_temporary=out is None,
+        continued_by="make the same call again",
+        callback=callback,
+    )
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as directory:
         return run_config(config, Path(directory), options)
 

@@ -44,7 +44,14 @@ def connect(path: Path, patience: float) -> sqlite3.Connection:
     Readers also ask for write access: after a kill, the first to come rolls the journal back.
     """
     uri = f"{path.resolve().as_uri()}?mode=rw"
-    return sqlite3.connect(uri, patience, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(
+        uri,
+        timeout=patience,
+        isolation_level=None,
+        check_same_thread=False,
+        cached_statements=0,  # a cached statement keeps a copy of its last blobs
+        uri=True,
+    )
 
 
 @contextmanager

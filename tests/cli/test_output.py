@@ -47,7 +47,7 @@ def test_history_lists_everyone_in_order_with_times_only_on_request(finished):
     places = [(int(row["generation"]), int(row["index"])) for row in listed]
     assert places == [(generation, index) for generation in range(4) for index in range(20)]
     timed = rows(finished, timings=True)[0]
-    assert timed.keys() - listed[0].keys() == {"started", "seconds", "host", "pid"}
+    assert timed.keys() - listed[0].keys() == {"started", "seconds", "host", "pid", "cause"}
     assert int(timed["pid"]) == os.getpid()
 
 

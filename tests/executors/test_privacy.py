@@ -68,7 +68,8 @@ RayExecutor.close = checked_close
 before = dict(os.environ)
 for _ in range(2):
     evolve.run(overrides={"stop.generations": 1}, executor="ray")
-    assert not ray.is_initialized() and dict(os.environ) == before
+    assert not ray.is_initialized()
+    assert dict(os.environ) == before, os.environ.items() ^ before.items()
 """
     done = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, env=os.environ

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from evolve.executors.janitor import MARK
+from evolve.executors.janitor import MARK_PREFIX
 from tests.spy import read_log, spied
 from tests.support import (
     PAPER,
@@ -46,14 +46,17 @@ def test_an_individual_that_always_crashes_fails_alone_after_bounded_retries():
     failed = [(row["generation"], row["index"]) for row in rows("run") if row["status"] == "failed"]
     assert failed == [("1", "3")]
     assert sum(entry.get("crashed") == [[1, 3]] for entry in read_log("log")) == 2
-    assert status("run")["causes"] == {"Its worker process died on each of 2 tries.": 1}
+    assert status("run")["causes"] == {"Its worker process died on every try.": 1}
 
 
 def test_two_runs_share_a_host_and_killing_one_removes_only_its_own_ray():
     endless = 10**6, "--executor", "ray", "--workers", 1
     with process(*search("a", *endless)) as first, process(*search("b", *endless)):
         wait_for(lambda: generations("a") and generations("b"))
-        family, temporary = descendants(first), Path(head_of(first).environ()[MARK])
+        family, temporary = (
+            descendants(first),
+            Path(next(v for k, v in head_of(first).environ().items() if k.startswith(MARK_PREFIX))),
+        )
         first.kill()
         wait_for(lambda: are_gone(family) and not temporary.exists(), seconds=20)
         done = generations("b")

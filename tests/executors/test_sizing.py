@@ -14,7 +14,7 @@ from evolve.executors.cpus import allocated_cpus
 def test_batches_are_whole_vectors_that_cover_the_generation(count, lanes, workers, seconds):
     backlog, batch = Backlog(lanes), Batch(0, np.arange(count), np.zeros((count, 1)))
     backlog.add(batch)
-    backlog.measure(Evaluated(batch[:1], None, None, 0, seconds))
+    backlog.settle(batch[:1], Evaluated(batch[:1], None, None, 0, seconds))
     taken = []
     while backlog:
         taken.append(backlog.take(workers).positions)

@@ -2,6 +2,7 @@ import numpy as np
 
 from evolve.ga.classic import ClassicSettings
 from evolve.ga.genes import Int
+from evolve.ga.method import Task
 from evolve.ga.ranking import Scores
 from evolve.ga.space import Space
 
@@ -9,7 +10,7 @@ SPACE = Space({"a": Int(0, 7), "pinned": Int(3, 3), "b": Int(0, 255)})
 
 
 def method(**settings):
-    return ClassicSettings(**settings).build(SPACE, lambda costs: 1 / (1 + costs))
+    return ClassicSettings(**settings).build(Task(SPACE, 1, lambda costs: 1 / (1 + costs)))
 
 
 def scores(*costs):

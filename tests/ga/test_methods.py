@@ -2,13 +2,19 @@
 
 import copy
 
+import hypothesis
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from evolve.ga.adaptive import AdaptiveSettings
 from evolve.ga.classic import ClassicSettings
-from evolve.ga.genes import Choice, Float, Int
+from evolve.ga.genes import Choice, Float, Int, Permutation
+from evolve.ga.method import Task
+from evolve.ga.noise import Resampling
 from evolve.ga.ranking import Scores
-from evolve.ga.space import Space
+from evolve.ga.space import Space, named_values
 from evolve.store.records import pack_arrays, unpack_arrays
 
 SPACE = Space(
@@ -21,9 +27,21 @@ SPACE = Space(
     }
 )
 METHODS = [
+    AdaptiveSettings(),
+    AdaptiveSettings(population=5),
     ClassicSettings(),
     ClassicSettings(selection="rank", crossover="two-point", population=31),
     ClassicSettings(selection="tournament", crossover="uniform", elites=3),
+]
+GENES = [
+    Float(-1, 1),
+    Float(3, 3),
+    Float(1e-9, 1, log=True),
+    Int(0, 1),
+    Int(-(10**12), 10**12),
+    Choice([1, "a", 2.5]),
+    Permutation(1),
+    Permutation(["x", "y", "z", "w"]),
 ]
 pytestmark = pytest.mark.parametrize("settings", METHODS)
 
@@ -34,7 +52,7 @@ def bowl(genes):
 
 
 def search(settings, objective, generations, keep=lambda state: state, seed=0):
-    method, state, seen = settings.build(SPACE, lambda costs: 1 / (1 + costs)), {}, []
+    method, state, seen = settings.build(Task(SPACE, 1, lambda costs: 1 / (1 + costs))), {}, []
     for generation in range(generations):
         before = copy.deepcopy(state)
         brood = keep(method.ask(state, np.random.default_rng([seed, generation])))
@@ -51,6 +69,23 @@ def test_it_beats_random_search(settings):
     chance = [SPACE.decode(np.random.default_rng(seed).random(runs[0].shape)) for seed in range(9)]
     ours, theirs = (np.median([bowl(genes).min() for genes in tries]) for tries in (runs, chance))
     assert ours < theirs / 2
+
+
+@given(st.lists(st.sampled_from(GENES), min_size=1, max_size=4), st.integers(0, 2), st.booleans())
+@hypothesis.settings(max_examples=15)
+def test_any_space_is_bred_with_generations_in_flight(settings, genes, overlap, is_noisy):
+    space = Space(dict(zip("abcd", genes, strict=False)))
+    method, state, broods = settings.build(Task(space, 1, lambda costs: 1 / (1 + costs))), {}, []
+    method = Resampling(method) if is_noisy else method
+    for generation in range(50):
+        broods.append(method.ask(state, np.random.default_rng(generation)))
+        genotypes = broods[-1]["genotypes"]
+        assert ((genotypes >= 0) & (genotypes <= 1)).all()
+        space.encode([named_values(space.describe(), row) for row in space.decode(genotypes)])
+        if len(broods) > overlap:
+            brood = broods.pop(0)
+            costs = np.round(abs(brood["genotypes"] - 0.3).sum(axis=1, keepdims=True), 1)
+            state = method.tell(state, brood, Scores(costs, np.zeros(len(costs))))
 
 
 def test_genes_keep_their_bounds_and_types(settings):

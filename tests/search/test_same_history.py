@@ -1,5 +1,6 @@
 """Same seed, same history, and nothing finished is lost: one suite over every kind of problem."""
 
+import json
 import random
 import time
 from collections import defaultdict
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.spy import read_log, spied
-from tests.support import CONFIGS, cli, complete, history, process, status, wait_for
+from tests.support import CONFIGS, ROOT, cli, complete, history, process, status, wait_for
 
 
 class Kind(NamedTuple):
@@ -36,14 +37,54 @@ KINDS = {
         kills=16,
         kills_in_finish=4,
     ),
+    "schedule": Kind(
+        arguments(
+            "schedule-all.toml",
+            "ga.population=30",
+            "stop.evaluations=250",
+            "problem.epochs=40",
+            "problem.fresh_starts=8",
+        ),
+        delay=0.25,
+        kills=4,
+        kills_in_finish=2,
+    ),
+    "function": Kind(
+        arguments(
+            "function.toml",
+            f"problem.objective={ROOT}/tests/objectives.py:noisy_sink",
+            "problem.noisy=true",
+            "ga.overlap=1",
+            "stop.evaluations=200",
+            "evaluation.timeout=none",
+        ),
+        delay=0.06,
+        kills=4,
+        kills_in_finish=0,
+    ),
+    "command": Kind(
+        arguments(
+            "command.toml",
+            "problem.command="
+            + json.dumps(["sh", "-c", "echo $0 $1 > made; echo $0", "{angle}", "{seed}"]),
+            "stop.evaluations=100",
+            "evaluation.timeout=none",
+        ),
+        delay=0.12,
+        kills=4,
+        kills_in_finish=0,
+    ),
 }
 LOSS_SECONDS = 1.0
 
 
 def outcome(directory):
-    model, found = Path(directory, "model.json"), status(directory)
+    found, made = (
+        status(directory),
+        [*Path(directory).glob("*.json"), *Path(directory).glob("best/*")],
+    )
     del found["seconds"]
-    return history(directory), found, model.exists() and model.read_bytes()
+    return history(directory), found, {path.name: path.read_bytes() for path in made}
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -54,7 +95,11 @@ def case(request, tmp_path_factory):
     return kind, outcome(directory)
 
 
-@pytest.mark.parametrize("workers", [1, 2, 4])
+@pytest.mark.parametrize(
+    ("case", "workers"),
+    [("wavelet", 1), ("function", 1), ("function", 4), *((kind, 2) for kind in KINDS)],
+    indirect=["case"],
+)
 def test_on_ray_with_random_delays(case, workers):
     kind, expected = case
     options = "--out", "run", "--executor", "ray", "--workers", workers

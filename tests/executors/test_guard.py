@@ -1,0 +1,123 @@
+"""A bad evaluation costs only itself: real exceptions, crashes and hangs, on real Ray."""
+
+import json
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+from pathlib import Path
+
+import psutil
+import pytest
+
+import evolve
+from tests.support import ROOT, are_gone, cli, complete, process, rows, status, wait_for
+
+
+def write_config(options, evaluation=""):
+    Path("run.toml").write_text(f"""
+        [problem]
+        kind = "function"
+        objective = "{ROOT}/tests/objectives.py:misbehave"
+        [genes]
+        how = {{ type = "choice", options = {json.dumps(options)} }}
+        [ga]
+        population = {max(4, len(options))}
+        [evaluation]
+        {evaluation}
+    """)
+
+
+def child_is_gone():
+    pid = int(Path("child").read_text())
+    return not psutil.pid_exists(pid) or are_gone([psutil.Process(pid)])
+
+
+def test_each_kind_of_failure_costs_its_individual_alone():
+    causes = {
+        "raise": "Unpicklable: no convergence",
+        "exit": "SystemExit: 3",
+        "segfault": "signal 11",
+        "killed": "run out of memory",
+        "hoard": "Ran out of memory",
+        "none": "returned None",
+        "text": "returned a str",
+        "nan": "returned nan",
+        "-inf": "returned -inf",
+        **dict.fromkeys(["sleep", "spin", "native", "child"], "Timed out after 3 s"),
+    }
+    write_config([*causes, "fine", "crash once"], 'timeout = 3\nmemory = "300MB"')
+    done = complete("run", "run.toml", "--out", "run", "--workers", 3)
+    assert done.returncode == 0, done.stderr
+    assert "chatter" in done.stderr and "chatter" not in done.stdout
+    evaluated = {
+        row["how"].lstrip("'"): row
+        for row in rows("run", timings=True)
+        if row["status"] != "cached"
+    }
+    for how, cause in causes.items():
+        assert evaluated[how]["status"] == "failed" and cause in evaluated[how]["cause"], how
+        assert cause in done.stdout
+    assert "in misbehave" in evaluated["segfault"]["cause"]
+    assert (evaluated["fine"]["value"], evaluated["crash once"]["value"]) == ("4.0", "10.0")
+    assert (status("run")["failures"], status("run")["best"]["genes"]) == (13, {"how": "fine"})
+    tries = Counter(Path("tries").read_text().splitlines())
+    assert tries == dict.fromkeys(evaluated, 1) | {"segfault": 3, "killed": 3, "crash once": 2}
+    assert child_is_gone()
+
+
+def test_time_in_the_queue_does_not_count_and_closures_lambdas_and_siblings_travel():
+    Path("sibling.py").write_text("import time\ndef slow(x):\n    time.sleep(0.3)\n    return x\n")
+    Path("script.py").write_text("""
+import evolve
+def shifted(genes):
+    from sibling import slow
+    return slow(genes["x"]) + 1
+def scaled(factor):
+    return lambda genes: factor * shifted(genes)
+result = evolve.minimize(
+    scaled(2), {"x": evolve.Float(0, 1)}, evaluations=12, workers=1, timeout=2, population=12
+)
+assert result.failures == 0 and result.value == 2 * (result.genes["x"] + 1), result
+""")
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_it_uses_the_callers_ray_and_leaves_it_running():
+    program = """
+import os, ray, evolve
+from evolve.executors.ray_session import ray_session
+with ray_session(None, 2, shows_output=False):
+    job = ray.get_runtime_context().get_job_id()
+    for offset in (1, 2):
+        f = lambda g: {"value": g["x"] + offset, "pid": os.getpid()}
+        found = evolve.minimize(f, {"x": evolve.Float(0, 1)}, evaluations=30, workers=2)
+        assert found.metrics["pid"] != os.getpid() and found.value == found.genes["x"] + offset
+    assert ray.get_runtime_context().get_job_id() == job and ray.get(ray.put(7)) == 7
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_hung_evaluation_goes_with_its_driver(number):
+    write_config(["child", "native"])
+    with process("run", "run.toml", "--out", "run", "--workers", 2) as driver:
+        wait_for(lambda: Path("child").exists() and "native" in Path("tries").read_text())
+        family = psutil.Process(driver.pid).children(recursive=True)
+        driver.send_signal(number)
+        wait_for(lambda: are_gone(family) and child_is_gone(), seconds=20)
+
+
+def test_what_cannot_work_is_refused_once_and_clearly():
+    write_config(["fine", "also fine"], "timeout = 5")
+    done = cli("run", "run.toml", "--executor", "inline")
+    assert done.returncode == 2 and "need a worker process" in done.stderr
+    lock = threading.Lock()
+    with pytest.raises(evolve.InputError, match="cannot be sent"):
+        evolve.minimize(lambda genes: lock.locked(), {"x": 1}, workers=1)
+    assert not Path("runs").exists()
+    done = complete("run", "run.toml", "--set", "evaluation.gpus=99")
+    assert done.returncode == 1 and "needs 1 CPU and 99 GPU, but the most" in done.stderr

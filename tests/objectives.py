@@ -1,0 +1,61 @@
+"""Objectives that misbehave for real."""
+
+import ctypes
+import os
+import random
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+
+def noisy_sink(genes, seed):
+    return genes["fins"] * genes["height"] + random.Random(seed).gauss(0, 0.1)
+
+
+class Unpicklable(Exception):
+    def __init__(self, first, second):
+        super().__init__(f"{first} {second}")
+
+
+def misbehave(genes):
+    """Each try leaves a line in `tries`, in the config's directory."""
+    how = genes["how"]
+    with Path("tries").open("a") as log:
+        log.write(f"{how}\n")
+    print("chatter from the objective")
+    match how:
+        case "raise":
+            raise Unpicklable("no", "convergence")
+        case "exit":
+            sys.exit(3)
+        case "segfault":
+            ctypes.string_at(0)
+        case "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "crash once" if Path("tries").read_text().count(how) == 1:
+            os.abort()
+        case "sleep":
+            time.sleep(1000)
+        case "spin":
+            while True:
+                pass
+        case "native":
+            re.match("(a+)+$", "a" * 99 + "!")
+        case "child":
+            child = subprocess.Popen(["sleep", "1000"], env={})
+            Path("child").write_text(str(child.pid))
+            child.wait()
+        case "hoard":
+            hoard = b"x" * 600_000_000
+            time.sleep(1000)
+            return len(hoard)
+        case "nan" | "inf" | "-inf":
+            return float(how)
+        case "none":
+            return None
+        case "text":
+            return "1.5"
+    return len(how)
