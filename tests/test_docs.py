@@ -1,5 +1,6 @@
 import re
 import runpy
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_config_reference_matches_the_models():
     maker = runpy.run_path(str(ROOT / "docs/make_config_reference.py"))
     assert maker["PAGE"].read_text(encoding="utf-8") == maker["reference"]()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text("utf-8")])
+def test_the_python_examples_run(page, capsys):
+    Path("configs").symlink_to(ROOT / "configs")
+    exec("".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
+    assert capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -39,7 +39,7 @@ MEMBERS = ("genotypes", "costs", "violations")
 class AdaptiveSettings(MethodSettings):
     method: Literal["adaptive"] = "adaptive"
     population: int | None = Field(None, ge=4, le=1_000_000)
-    """Individuals in a generation. By default 10 more than the genes, and growing at restarts."""
+    """Individuals in a generation. By default it starts small and grows."""
 
     def build(self, task: Task) -> Method:
         return (Adaptive if task.objectives == 1 else Nsga)(self.population, task)

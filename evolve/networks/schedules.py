@@ -17,7 +17,7 @@ CONSTANTS = {  # in the order of those numbers
     "fixed": ("rate",),
     "hsin": ("rate", "memory"),
     "bold": ("rate", "grow", "shrink"),
-    "cosine": ("rate", "warmup"),
+    "cosine": ("rate", "warmup", "hold"),
 }
 _NAMES = ["momentum", *dict.fromkeys(name for names in CONSTANTS.values() for name in names)]
 _STATE = ["eta", "last_error", "last_cosine", "falls", "rises", "mixed_falls", "mixed_rises"]
@@ -82,8 +82,9 @@ def dynamic_step(s: Schedule, delta: float, xi: float) -> None:
 
 
 def cosine_rate(s: Schedule, done: int, epochs: int) -> float:
-    """A straight climb to `rate` over the share `warmup` of the epochs, then half a cosine to 0."""
+    """Climb over the share `warmup`, stay for the share `hold` of the rest, then fall to 0."""
     warm = int(s["warmup"] * epochs)
     if done < warm:
         return s["rate"] * (done + 1) / (warm + 1)
-    return s["rate"] * (1 + math.cos(math.pi * (done - warm) / max(epochs - warm, 1))) / 2
+    falling = max(0.0, (done - warm) / max(epochs - warm, 1) - s["hold"]) / (1 - s["hold"])
+    return s["rate"] * (1 + math.cos(math.pi * falling)) / 2

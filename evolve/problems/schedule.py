@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 SIGNAL_EPOCHS, TABLE_EPOCHS = 3000, 100
 VALIDATION_SHARE = 0.2
+LEAST_RIVAL_STARTS = 8  # on fewer, a rival may be tuned to a lucky start, and look worse than it is
 MAX_WEIGHTS = 1_000_000
 MAX_DRAWS = 50_000_000
 
@@ -105,7 +106,8 @@ class ScheduleProblem(Problem):
 
         winner, settings = named_values(self.space.describe(), best), self._settings
         fresh = self._starts(Stream.FRESH_STARTS, settings.fresh_starts)
-        comparison = compare(winner, self.trials, self._shared, fresh, notebook)
+        shared = self._starts(Stream.FIRST_WEIGHTS, max(settings.repeats, LEAST_RIVAL_STARTS))
+        comparison = compare(winner, self.trials, shared, fresh, notebook)
         ranges, network = self._dataset.input_range, comparison.best_network
         model = Model(self._inputs, self._targets, network, ranges, settings.missing)
         metrics = comparison.metrics() | learning.fit_metrics(model, self._dataset)

@@ -70,7 +70,7 @@ class Comparison:
 def compare(
     winner: Recipe, trials: Trials, shared: Starts, fresh: Starts, notebook: Notebook
 ) -> Comparison:
-    """The rivals are tuned on the `shared` starts, as the winner was."""
+    """The rivals are tuned on the `shared` starts, which include those that chose the winner."""
 
     def errors(page: str, recipes: Sequence[Recipe], starts: Starts) -> Floats:
         """By recipe and start: the validation RMSE, and the test RMSE."""

@@ -23,7 +23,8 @@ RANGES: dict[str, tuple[Float | Int, Callable[[float], bool], str]] = {
     "memory": (Float(0, 1), lambda value: 0 <= value <= 1, "from 0 to 1"),
     "grow": (Float(1, 1.2), lambda value: value >= 1, "at least 1"),
     "shrink": (Float(0.5, 1), lambda value: 0 < value <= 1, "above 0, and at most 1"),
-    "warmup": (Float(0, 0.5), lambda value: 0 <= value < 1, "at least 0, and below 1"),
+    "warmup": (Float(0, 0.8), lambda value: 0 <= value < 1, "at least 0, and below 1"),
+    "hold": (Float(0, 0.95), lambda value: 0 <= value < 1, "at least 0, and below 1"),
     "momentum": (Float(0, 0), lambda value: 0 <= value < 1, "at least 0, and below 1"),
 }
 

@@ -65,6 +65,8 @@ def test_the_other_schedules():
     assert rates(hsin, [0] * 3, cosines=[np.nan, 0.6, -1]) == pytest.approx([2, 2, 1.4, 0.2])
     cosine = make_schedule("cosine", rate=3, warmup=0.4)
     assert rates(cosine, [0] * 4, epochs=5) == pytest.approx([1, 2, 3, 2.25, 0.75])
+    held = make_schedule("cosine", rate=2, warmup=0, hold=0.5)
+    assert rates(held, [0] * 3, epochs=4) == pytest.approx([2, 2, 2, 1])
 
 
 @given(st.lists(st.floats(0, 1e6), min_size=2, max_size=40), st.integers(0, 9))
