@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 SIGNAL_EPOCHS, TABLE_EPOCHS = 3000, 100
 VALIDATION_SHARE = 0.2
-LEAST_RIVAL_STARTS = 8  # on fewer, a rival may be tuned to a lucky start, and look worse than it is
+LEAST_RIVAL_STARTS = 16  # on fewer, a rival is tuned to luck, and looks worse than it is
 MAX_WEIGHTS = 1_000_000
 MAX_DRAWS = 50_000_000
 
@@ -81,7 +81,7 @@ class ScheduleProblem(Problem):
             raise InputError(
                 f"problem.hidden: the network may have {MAX_WEIGHTS:,} weights at most."
             )
-        starts = max(settings.repeats, settings.fresh_starts)
+        starts = max(settings.repeats, settings.fresh_starts, LEAST_RIVAL_STARTS)
         if starts * (self._epochs + trainer.layer_sizes.sum()) > MAX_DRAWS:
             raise InputError(f"problem: starts x (epochs + weights) may be {MAX_DRAWS:,} at most.")
         self.trials = Trials(trainer, self._targets.scale, scaled(validation), scaled(dataset.test))

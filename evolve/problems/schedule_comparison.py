@@ -23,7 +23,8 @@ LABELS = {
     "momentum": "fixed rate and momentum, tuned",
 }
 RATES = np.geomspace(1e-4, 1, 12)
-REFINEMENTS = (0.55, 0.75, 1.33, 1.8), (0.85, 0.92, 1.08, 1.17)  # factors on the best rate so far
+GRID_STARTS, FINALISTS = 4, 4
+REFINEMENTS = (0.55, 0.75, 1.33, 1.8), (0.87, 1.15)  # factors on the best rate so far
 SECOND_CONSTANTS = {
     "fixed": ("fixed", "momentum", (0.0,)),
     "hsin": ("hsin", "memory", (0.0, 0.4, 0.8)),
@@ -82,15 +83,18 @@ def compare(
         return done.reshape(len(recipes), -1, 2)
 
     def tuned(name: str) -> Recipe:
-        """A grid over the rate and the second constant, and two finer ones around its best."""
+        """A grid on a few starts, then its leaders and finer rates on all, by median as judged."""
         schedule, constant, values = SECOND_CONSTANTS[name]
         grid = [{"schedule": schedule, "rate": r, constant: v} for r, v in product(RATES, values)]
-        best, lowest = grid[0], np.inf
+        few = Starts(*(array[:GRID_STARTS] for array in shared))
+        rough = np.median(errors(f"{name} grid", grid, few)[..., 0], axis=1)
+        finalists = [grid[i] for i in np.argsort(rough, kind="stable")[:FINALISTS]]
+        best, lowest = finalists[0], np.inf
         for step, factors in enumerate((*REFINEMENTS, ())):
-            scores = errors(f"{name} {step}", grid, shared)[..., 0].mean(axis=1)
+            scores = np.median(errors(f"{name} {step}", finalists, shared)[..., 0], axis=1)
             if scores.min() < lowest:
-                best, lowest = grid[scores.argmin()], scores.min()
-            grid = [best | {"rate": best["rate"] * factor} for factor in factors]
+                best, lowest = finalists[scores.argmin()], scores.min()
+            finalists = [best | {"rate": best["rate"] * factor} for factor in factors]
         return best
 
     rivals = ["hsin", "fixed", *["momentum"] * trials.trainer.has_momentum]
