@@ -13,11 +13,18 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 Floats = NDArray[np.float64]
-Option = str | bool | int | float
+
+
+def plain(value: Any) -> Any:
+    """NumPy's numbers and arrays as Python's."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+Option = Annotated[str | bool | int | float | None, BeforeValidator(plain)]
 ExactInteger = Annotated[int, Field(ge=-(2**52), le=2**52)]  # values are held as float64
 CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
 

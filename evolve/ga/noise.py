@@ -7,11 +7,14 @@ from evolve.ga.genes import Floats
 from evolve.ga.method import Arrays, Method
 from evolve.ga.ranking import Scores, best_first
 
-CHAMPION = "champion"  # its position in the last brood, its mean cost and its violation
+CHAMPION = (
+    "champion"  # its position in the last brood, its mean cost and violation, and the evidence
+)
 LEDGER = "ledger"  # a row for each repeated individual: the columns below, and then its genotype
 COUNT, COST, SQUARES, VIOLATION, GENOTYPE = range(5)
 REPEATED_SHARE = 0.25
 LEDGER_ROWS = 100
+DOUBT = 4  # standard errors: of the many that are tried, some will be lucky by two or three
 
 
 class Resampling:
@@ -56,14 +59,16 @@ class Resampling:
         variance = rows[:, SQUARES].sum() / max(1, (rows[:, COUNT] - 1).sum())
 
         def doubted(row: Floats) -> tuple[float, float]:
-            """Two standard errors are added, so a champion needs evidence."""
-            return row[VIOLATION], row[COST] + 2 * np.sqrt(variance / row[COUNT])
+            """Standard errors are added, so a champion needs evidence."""
+            return row[VIOLATION], row[COST] + DOUBT * np.sqrt(variance / row[COUNT])
 
         told = {**told, LEDGER: np.reshape(sorted(rows, key=doubted), rows.shape)[:LEDGER_ROWS]}
         if repeated:
             position = min(repeated, key=lambda position: doubted(repeated[position]))
-            return {**told, CHAMPION: np.array([position, *repeated[position][[COST, VIOLATION]]])}
-        return {**told, CHAMPION: np.array([-1.0, 0, 0])} if CHAMPION in state else told
+            cost, violation, count = repeated[position][[COST, VIOLATION, COUNT]]
+            error = np.sqrt(variance / count)
+            return {**told, CHAMPION: np.array([position, cost, violation, count, error])}
+        return {**told, CHAMPION: np.full(5, -1.0)} if CHAMPION in state else told
 
 
 def _inner(state: Arrays) -> Arrays:

@@ -30,10 +30,8 @@ def read_answer(answer: Any, objectives: int, rows: int | None = None) -> Result
             f"The objective returned {values.shape[1]} values, but `direction` has {objectives}."
         )
     violations = np.zeros(len(values))
-    if "constraints" in parts:
-        violations = np.maximum(_numbers(parts.pop("constraints"), rows, "constraint"), 0).sum(
-            axis=1
-        )
+    for key in parts.keys() & {"constraints", "constraint"}:
+        violations += np.maximum(_numbers(parts.pop(key), rows, "constraint"), 0).sum(axis=1)
     causes = {}
     for row in np.flatnonzero(~(np.isfinite(values).all(axis=1) & np.isfinite(violations))):
         bad = next((v for v in values[row] if not math.isfinite(v)), None)
@@ -43,7 +41,7 @@ def read_answer(answer: Any, objectives: int, rows: int | None = None) -> Result
 
 
 def _numbers(given: Any, rows: int | None, what: str) -> Floats:
-    """A row of numbers for each individual. In a vectorised answer, a tuple holds columns."""
+    """A row of numbers for each individual, from a vectorised answer in rows or in columns."""
     try:
         if hasattr(given, "detach"):  # a tensor, which may be on a GPU or track gradients
             given = given.tolist()
@@ -55,9 +53,11 @@ def _numbers(given: Any, rows: int | None, what: str) -> Floats:
         kind = "None" if given is None else f"a {type(given).__name__}"
         message = f"The objective returned {kind} as its {what}, not a number."
         raise Failure(f"{message}\n{reprlib.repr(given)}") from None
-    if rows is None:
-        return array.reshape(1, -1)
-    if isinstance(given, tuple) or (isinstance(given, list) and np.ndim(given[:1]) > 1):
+    if rows is None or rows == 1 or not array.size:
+        return array.reshape(rows or 1, array.size)
+    if array.shape == (rows, rows) and not isinstance(given, tuple):
+        raise Failure("Rows and columns cannot be told apart.")  # so the batch is split
+    if isinstance(given, tuple) or array.shape[:1] != (rows,):
         array = array.T
     if array.shape[:1] != (rows,):
         raise Failure(f"The vectorised objective must return a {what} for each individual.")

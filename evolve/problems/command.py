@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import re
 import shutil
@@ -27,6 +28,8 @@ from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
 from evolve.problems.python_sources import local_modules
 from evolve.seeds import objective_seed
 from evolve.settings import Names
+
+log = logging.getLogger(__name__)
 
 GENES_FILE = "genes.json"
 SEARCHED_OUTPUT_BYTES = 1 << 20
@@ -102,21 +105,24 @@ class CommandProblem(ObjectiveProblem):
 
     def finish(self, best: Floats, notebook: Notebook) -> Product:
         """A noisy winner is chosen on many evaluations, so one more makes its files."""
-        with suppress(Failure):
+        try:
             if self.is_noisy:
-                return Product(
-                    files=self.evaluate(Batch(0, np.zeros(1, int), best[None])).files.get(0)
-                )
+                results = self.evaluate(Batch(0, np.zeros(1, int), best[None]))
+                return Product(files=results.files.get(0))
+        except Failure as failure:
+            log.warning(f"The winner failed when run again, so its files are missing: {failure}")
         return Product()
 
     def _furnish(self, scratch: Path, genes: dict[str, Any]) -> dict[Path, int]:
         """Copy the files in, since a program may write to them. Returns when each was modified."""
         scratch.mkdir()
-        for name, source in self._files.items():
+        program = Path(self._settings.command[0]).as_posix()
+        copied = {name: source for name, source in self._files.items() if name != program}
+        for name, source in copied.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(source, scratch / name)
         (scratch / GENES_FILE).write_text(json.dumps(genes))
-        return {scratch / name: (scratch / name).stat().st_mtime_ns for name in self._files}
+        return {scratch / name: (scratch / name).stat().st_mtime_ns for name in copied}
 
     def _run(self, scratch: Path, values: dict[str, Any]) -> Any:
         def fill(match: re.Match[str]) -> str:
@@ -124,8 +130,9 @@ class CommandProblem(ObjectiveProblem):
 
         words = [PLACEHOLDER.sub(fill, word) for word in self._settings.command]
         if os.sep in words[0]:
-            is_copied = Path(words[0]).as_posix() in self._files
-            words[0] = str((scratch if is_copied else self._settings.directory) / words[0])
+            # It runs where it is, since a program may find its resources beside itself.
+            in_place = self._settings.directory / words[0]
+            words[0] = str(self._files.get(Path(words[0]).as_posix(), in_place))
         stdout, stderr = scratch.with_name("stdout.txt"), scratch.with_name("stderr.txt")
         # Files and not pipes: the output may be huge, and a background child may keep it open.
         with (scratch / GENES_FILE).open() as i, stdout.open("w") as o, stderr.open("w") as e:
@@ -164,7 +171,7 @@ def _score(output: str, pattern: str | None) -> Any:
     with suppress(ValueError, TypeError):
         if words:
             return [float(re.sub("[dD]", "e", word)) for word in words]  # Fortran writes 1.5D-3
-    where = "for problem.pattern" if pattern else "on its last line"
+    where = "for problem.pattern" if pattern else "on its last line; problem.pattern finds others"
     raise Failure(f"The command printed no score {where}.\nThat line was: {line[-200:]!r}")
 
 

@@ -101,7 +101,9 @@ class FunctionProblem(ObjectiveProblem):
             signature = inspect.signature(self._function)
         except ValueError:  # native code
             return
-        self._takes_seed = "seed" in signature.parameters
+        self._takes_seed = "seed" in signature.parameters.keys() - getattr(
+            self._function, "keywords", ()
+        )
         try:
             signature.bind({}, **({"seed": 0} if self._takes_seed else {}))
         except TypeError:

@@ -1,13 +1,13 @@
 """What the problems that run the user's own code have in common."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from evolve.errors import InputError
-from evolve.ga.genes import Floats, Gene
+from evolve.ga.genes import Floats, Gene, plain
 from evolve.ga.space import Space
 from evolve.problems.base import Notebook, Problem, ProblemSettings, Product
 from evolve.settings import FilePath, Names
@@ -22,7 +22,7 @@ class ObjectiveSettings(ProblemSettings):
     """A list declares several objectives, with a direction for each."""
     noisy: bool = False
     """The value is random: nothing is cached, and the leaders are judged on repeats."""
-    start: list[dict[str, Any]] = []
+    start: list[dict[str, Annotated[Any, BeforeValidator(plain)]]] = []
     """Individuals for the first generation, each with a value for every gene."""
     files: Names = ()
     """Files, folders or patterns that the evaluation reads."""
@@ -57,9 +57,7 @@ class ObjectiveSettings(ProblemSettings):
                     "If the project has moved, say where with --set problem.directory=DIR."
                 )
             for match in matches:
-                for file in sorted(match.rglob("*")) if match.is_dir() else [match]:
-                    if file.is_file() and "__pycache__" not in file.parts:
-                        found[file.relative_to(root).as_posix()] = file
+                found |= {file.relative_to(root).as_posix(): file for file in _files_in(match)}
         return found
 
     def sources(self) -> dict[str, Path | bytes]:
@@ -67,6 +65,17 @@ class ObjectiveSettings(ProblemSettings):
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
         return {"directory": move(self.directory)}
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    """Folders that tools keep, such as runs and environments, are not part of a problem."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and path.name not in ("__pycache__", ".git"):
+        entries = sorted(path.iterdir())
+        if not {entry.name for entry in entries} & {"run.sqlite", "pyvenv.cfg"}:
+            for entry in entries:
+                yield from _files_in(entry)
 
 
 class ObjectiveProblem(Problem):

@@ -53,7 +53,7 @@ def fingerprint(function: Any) -> bytes:
 
     Lists, dicts and variables that it assigns are left out: they are mostly logs and counters.
     """
-    return hashlib.sha256(repr(list(_parts(function, set()))).encode()).digest()
+    return hashlib.sha256(repr(list(_parts(_unwrapped(function), set()))).encode()).digest()
 
 
 def _parts(thing: Any, seen: set[int]) -> Iterator[object]:
@@ -68,11 +68,20 @@ def _parts(thing: Any, seen: set[int]) -> Iterator[object]:
         yield from _parts((thing.func, thing.args, tuple(sorted(thing.keywords.items()))), seen)
     elif inspect.ismethod(thing):
         yield from _parts(thing.__func__, seen)
+        steps = _instructions(thing.__code__) if hasattr(thing, "__code__") else ()
+        assigned = {step.argval for step in steps if step.opname == "STORE_ATTR"}
+        attributes = getattr(thing.__self__, "__dict__", {})
+        yield from _parts(tuple(attributes[n] for n in sorted(attributes.keys() - assigned)), seen)
     elif inspect.isfunction(thing) and id(thing) not in seen:
         seen.add(id(thing))
         yield from _function_parts(thing, seen)
-    elif not seen and inspect.isfunction(call := getattr(type(thing), "__call__", None)):  # noqa: B004
-        yield from _parts(call, seen)
+    elif callable(thing) and not seen:
+        yield from _parts(thing.__call__ if inspect.ismethod(thing.__call__) else None, seen)
+
+
+def _unwrapped(thing: Any) -> Any:
+    """What is under a decorator such as `functools.cache` or Numba's `njit`."""
+    return inspect.unwrap(thing) if callable(thing) else thing
 
 
 def _function_parts(function: Any, seen: set[int]) -> Iterator[object]:
@@ -84,13 +93,13 @@ def _function_parts(function: Any, seen: set[int]) -> Iterator[object]:
     assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
     loaded = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
     named = {name: function.__globals__.get(name) for name in loaded}
-    named |= inspect.getclosurevars(function).nonlocals
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not assigned yet
+            named[name] = cell.cell_contents
     for name in sorted(named.keys() - assigned):
-        is_library = (
-            inspect.isfunction(named[name]) and named[name].__module__ != function.__module__
-        )
-        if not is_library:
-            yield from _parts(named[name], seen)
+        thing = _unwrapped(named[name])
+        if not inspect.isfunction(thing) or thing.__module__ == function.__module__:
+            yield from _parts(thing, seen)
 
 
 def _argument(step: dis.Instruction) -> object:

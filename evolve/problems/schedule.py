@@ -75,7 +75,7 @@ class ScheduleProblem(Problem):
         def scaled(rows: Rows) -> tuple[learning.Patterns, learning.Patterns]:
             return learning.patterns(rows, self._inputs, self._targets)
 
-        has_momentum = bool(space.decode(np.ones((1, len(space.genes))))[0, -1])
+        has_momentum = bool(space.genes["momentum"].decode(np.ones(1), {})[0])
         trainer = MlpTrainer(*scaled(train), settings.hidden, settings.activation, has_momentum)
         if trainer.layer_sizes.sum() > MAX_WEIGHTS:
             raise InputError(

@@ -47,7 +47,7 @@ def schedule_space(given: Mapping[str, Gene]) -> Space:
         if p.low > q.high:
             raise InputError(f"genes.Q: must reach P, which is at least {p.low}.")
         genes["P"], genes["Q"] = replace(p, high=min(p.high, q.high)), AtLeast("P", q)
-    for name in names[:-1]:
+    for name in ranges.keys() - {"momentum"}:
         users = tuple(index for index, used in enumerate(uses) if name in used)
         if len(users) < len(uses):
             genes[name] = When("schedule", users, genes[name])

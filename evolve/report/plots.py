@@ -12,6 +12,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.ticker import MaxNLocator
 
 from evolve.figures import Figures, Panel, series
 from evolve.store.files import write_whole
@@ -98,7 +99,11 @@ def _draw(axes: Axes, panel: Panel) -> None:
         style = {"line": "-", "dashes": "--", "points": "."}[drawn["style"]]
         alpha = 0.6 if drawn["style"] == "points" and len(drawn["x"]) > 50 else 1
         axes.plot(drawn["x"], drawn["y"], style, label=drawn["label"], alpha=alpha, markersize=5)
-    if panel.get("log_y"):
+    if panel["x_label"] in ("generation", "epoch"):
+        axes.xaxis.set_major_locator(
+            MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+        )
+    if panel.get("log_y") and axes.dataLim.ymax > 30 * axes.dataLim.minposy:  # else too few ticks
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")

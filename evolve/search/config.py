@@ -22,6 +22,10 @@ def _pin(gene: object) -> object:
         return {"type": "choice", "options": [gene]}
     if isinstance(gene, int | float):
         return {"type": "int" if isinstance(gene, int) else "float", "low": gene, "high": gene}
+    if isinstance(gene, list | tuple):
+        raise ValueError(
+            'say which type it is: evolve.Float(low, high), or { type = "float", ... }'
+        )
     return gene
 
 

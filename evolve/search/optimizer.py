@@ -6,6 +6,7 @@ from typing import Any
 
 from evolve.errors import InputError
 from evolve.evaluation import Batch, Evaluated, Failure, Results, Worker
+from evolve.executors.base import EvaluationSettings
 from evolve.executors.threads import limited_threads
 from evolve.executors.worker import failure
 from evolve.ga.space import named_values
@@ -13,7 +14,11 @@ from evolve.problems.answers import read_answer
 from evolve.search.breeder import Breeder
 from evolve.search.minimize import function_config
 from evolve.search.result import Result
-from evolve.search.stopping import IDLE_GENERATIONS
+from evolve.search.stopping import IDLE_GENERATIONS, StopSettings
+
+
+def _told(genes: object) -> None:
+    """Stands where an objective would. It is never called."""
 
 
 class Optimizer:
@@ -29,7 +34,9 @@ class Optimizer:
     """
 
     def __init__(self, genes: Mapping[str, Any], *, seed: int = 0, **settings: Any) -> None:
-        config = function_config(lambda genes: None, genes, seed, settings)
+        for key in settings.keys() & {*StopSettings.model_fields, *EvaluationSettings.model_fields}:
+            raise InputError(f"{key} is up to your own loop: an Optimizer evaluates nothing.")
+        config = function_config(_told, genes, seed, settings)
         self._problem = config.problem.build(seed, config.genes)
         self._breeder, self._overlap = Breeder(config.ga, self._problem, seed), config.ga.overlap
         self._asked: Batch | None = None
@@ -49,6 +56,8 @@ class Optimizer:
 
     def tell(self, answers: Sequence[Any]) -> None:
         """What an objective would return for each individual. None or NaN is a failure."""
+        if not self._asked and not len(answers):
+            return
         if not self._asked or len(answers) != len(self._asked):
             raise InputError(
                 f"tell takes one answer for each of the {len(self._asked or ())} asked."

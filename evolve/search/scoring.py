@@ -66,11 +66,12 @@ class Scored:
 
     def champion(self, champion: Floats, best: Best | None) -> Best | None:
         """For a noisy problem: the individual that the GA believes in, with its mean value."""
-        index, cost, violation = champion.tolist()
+        index, cost, violation, repeats, error = champion.tolist()
         if index < 0:
             return best
         found = self._at(int(index))
         found["values"], found["violation"] = [cost * self._layout["signs"][0]], violation
+        found["metrics"] = {**found["metrics"], "repeats": int(repeats), "standard_error": error}
         if best and best["row"] == found["row"]:
             found["generation"], found["index"] = best["generation"], best["index"]
         return found

@@ -13,6 +13,7 @@ from evolve.store.records import Tally
 
 DEFAULT_GENERATIONS = 200
 IDLE_GENERATIONS = 1000
+LEAST_REPEATS = 5  # before a noisy value can end the search
 
 
 class StopSettings(Settings):
@@ -33,12 +34,15 @@ class StopRules:
     settings: StopSettings
     sign: float  # 1 to minimise, -1 to maximise
     possible_evaluations: float  # after this many, the space is exhausted
+    is_noisy: bool
 
     @classmethod
     def of(cls, settings: StopSettings, problem: Problem, retried: int) -> Self:
         if problem.objectives > 1 and (settings.value is not None or settings.patience):
             raise InputError("stop.value and stop.patience need a single objective.")
-        return cls(settings, problem.signs[0], problem.possible_evaluations + retried)
+        return cls(
+            settings, problem.signs[0], problem.possible_evaluations + retried, problem.is_noisy
+        )
 
     @property
     def generations(self) -> float:
@@ -55,6 +59,9 @@ class StopRules:
         if tally.evaluations >= self.possible_evaluations:
             return "Every possible individual has been evaluated."
         cost = self.sign * best["values"][0] if best and best["violation"] == 0 else math.inf
+        if best and self.is_noisy:
+            is_repeated = best["metrics"].get("repeats", 0) >= LEAST_REPEATS
+            cost += 2 * best["metrics"]["standard_error"] if is_repeated else math.inf
         if rules.value is not None and cost <= self.sign * rules.value:
             return f"Reached stop.value = {rules.value:g}."
         if tally.generations >= self.generations:

@@ -261,3 +261,54 @@ def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(evolve.InputError, match=message):
         evolve.minimize(**{"objective": lambda g: 0, "genes": SQUARE, "out": "run"} | arguments)
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    "arrange", [tuple, list, np.array, np.column_stack, lambda c: list(zip(*c, strict=True))]
+)
+def test_vectorised_values_may_come_in_rows_or_columns(arrange):
+    options = {"direction": ["minimize"] * 2, "vectorized": True, "batch": 3, "population": 5}
+    evolve.minimize(
+        lambda g: arrange([g["x"], 100 + g["y"]]), SQUARE, generations=3, out="run", **options
+    )
+    for row in rows("run"):
+        assert (row["value"], float(row["value2"])) == (row["x"], 100 + float(row["y"]))
+
+
+def test_pure_noise_does_not_reach_a_target():
+    def noise(g, seed):
+        return 3 * random.Random(seed).gauss()
+
+    result = evolve.minimize(noise, SQUARE, noisy=True, value=-3, evaluations=1000)
+    assert result.evaluations == 1000 and result.metrics["repeats"] > 1
+
+
+def test_numpy_values_keep_their_kind():
+    genes, seen = (
+        {"c": Choice(2 ** np.arange(4, 8)), "d": Choice([None, 3]), "p": Permutation(3)},
+        [],
+    )
+    start = [{"c": np.int64(32), "d": None, "p": np.arange(3)[::-1]}]
+    evolve.minimize(lambda g: seen.append(g) or 0, genes, start=start, generations=1)
+    assert repr(seen[0]) == "{'c': 32, 'd': None, 'p': [2, 1, 0]}"
+
+
+def test_a_change_behind_a_decorator_or_in_an_instance_is_noticed():
+    class Shifted:
+        def __init__(self, by):
+            self.by, self.calls = by, 0
+
+        def __call__(self, g):
+            self.calls += 1
+            return g["x"] + self.by
+
+    def through_cache(by):
+        helper = functools.cache(lambda x: x + by)
+        return lambda g: helper(g["x"])
+
+    for make in (Shifted, through_cache):
+        first = make(1)
+        for budget in (5, 9):
+            evolve.minimize(first, SQUARE, evaluations=budget, out=make.__name__)
+        with pytest.raises(evolve.InputError, match="has changed"):
+            evolve.minimize(make(2), SQUARE, evaluations=12, out=make.__name__)
