@@ -29,15 +29,20 @@ def rastrigin(x):
 
 
 def run_evolve(out=None, evaluations=EVALUATIONS):
+    """With no `out`, the checkpoints go to a temporary directory."""
+    return evolve.minimize(
+        lambda genes: rastrigin(np.column_stack(list(genes.values()))),
+        GENES,
+        vectorized=True,
+        population=POPULATION,
+        evaluations=evaluations,
+        out=out,
+    ).value
+
+
+def run_evolve_with_pictures():
     with tempfile.TemporaryDirectory() as directory:
-        return evolve.minimize(
-            lambda genes: rastrigin(np.column_stack(list(genes.values()))),
-            GENES,
-            vectorized=True,
-            population=POPULATION,
-            evaluations=evaluations,
-            out=out or directory,
-        ).value
+        return run_evolve(directory)
 
 
 def run_deap():
@@ -130,7 +135,7 @@ def scale_rows():
 def main():
     use_one_core()
     rows = []
-    for run in (run_evolve, run_deap, run_pygad, run_pymoo)[: 1 if "--ours" in sys.argv else None]:
+    for run in (run_evolve, run_evolve_with_pictures, run_deap, run_pygad, run_pymoo):
         calls.clear()
         started = time.perf_counter()
         best = run()

@@ -7,7 +7,7 @@ PLACES = [{"executor": "inline"}, *({"executor": "ray", "workers": n} for n in (
 
 
 def rate(population, epochs, place):
-    overrides = {"ga.population": population, "problem.epochs": epochs, "stop.generations": 6}
+    overrides = {"ga.population": population, "problem.epochs": epochs, "stop.generations": 5}
     with temporary_run(CONFIGS / "wavelet-paper.toml", overrides=overrides, **place) as result:
         return steady_rate(result.directory)
 

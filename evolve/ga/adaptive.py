@@ -22,14 +22,15 @@ from evolve.ga.genes import Floats
 from evolve.ga.method import Arrays, Method, MethodSettings, Task
 from evolve.ga.nsga import Nsga
 from evolve.ga.ranking import Scores, best_first, is_no_worse
-from evolve.ga.real_operators import differential_steps, keep_inside
+from evolve.ga.real_operators import differential_steps, keep_inside, principal_axes
 from evolve.ga.screening import Screen
 
 LEADING_SHARE = 0.25  # children are drawn towards one of these
 DISCRETE_MUTATION = 0.2
 CANDIDATES = 10  # bred for each child that is evaluated, when screening
-MAX_CANDIDATES = 2000
+MAX_CANDIDATES = 1000
 THINNING_EVALUATIONS = 10_000  # after each such stretch, fewer generations are screened
+LONGEST_AXES_PERIOD = 10
 GROWTH, MAX_GROWTH = 1.3, 8  # of the population, at each restart and in all
 NEARBY = 0.15  # the spread of a restart around the record
 FIRST_RATES = np.tile([0.5, 0.7], (5, 1))  # five memories of the step and the crossover rate
@@ -78,6 +79,9 @@ class Adaptive:
         best = np.r_[scores.violations[leader], scores.costs[leader], brood["genotypes"][leader]]
         new["record"] = min(state.get("record", best), best, key=lambda row: tuple(row[:2]))
         new["told"] = np.array(state.get("told", 0) + len(scores.costs))
+        if new["age"] % min(_period(new), LONGEST_AXES_PERIOD) == 0:
+            pool = np.vstack([new["genotypes"], new["archive"]])
+            new["axes"] = principal_axes(pool[:, self._axes.ordered])
         return new
 
     def _size(self, era: int) -> int:
@@ -87,8 +91,7 @@ class Adaptive:
     def _breed(self, state: Arrays, rng: Generator) -> Arrays:
         members, axes = state["genotypes"], self._axes
         size = len(members)
-        period = (1 + int(state["told"]) // THINNING_EVALUATIONS) ** 2
-        is_screened = self._screen.is_usable and state["age"] % period == 0
+        is_screened = self._screen.is_usable and state["age"] % _period(state) == 0
         copies = max(1, min(CANDIDATES, MAX_CANDIDATES // size)) if is_screened else 1
         children, count = np.tile(members, (copies, 1)), size * copies
 
@@ -96,10 +99,13 @@ class Adaptive:
         rates[:, 0] = abs(rates[:, 0] + 0.1 * rng.standard_cauchy(count)).clip(0.05, 1)
         rates[:, 1] = (rates[:, 1] + 0.1 * rng.normal(size=count)).clip(0, 1)
         ranking = best_first(Scores(state["costs"], state["violations"]))
-        leaders = members[rng.choice(ranking[: max(2, int(LEADING_SHARE * size))], count)]
+        places = rng.integers(min(size, max(2, int(LEADING_SHARE * size))), size=count)
+        leaders = members.take(ranking[places], axis=0)
         ordered = axes.ordered if len(axes.ordered) < axes.width else slice(None)  # saves copies
         pool, parents = np.vstack([members, state["archive"]])[:, ordered], children[:, ordered]
-        steps = differential_steps(parents, leaders[:, ordered], pool, size, rates, rng)
+        steps = differential_steps(
+            parents, leaders[:, ordered], pool, size, state["axes"], rates, rng
+        )
         children[:, ordered] = keep_inside(parents, parents + steps)
         donors = leaders
         if len(axes.choices) or axes.orders:
@@ -128,13 +134,15 @@ class Adaptive:
         size = len(state["costs"])
         parents = Scores(state["costs"], state["violations"])
         heirs = Scores(children["costs"][-size:], children["violations"][-size:])
-        takes_over = is_no_worse(heirs, parents)
+        taken = np.flatnonzero(is_no_worse(heirs, parents))
         wins = ~is_no_worse(parents, heirs)
         new, memory = dict(state), max(self._screen.memory, min(size, MAX_CANDIDATES))
         for name in MEMBERS:
             new[name] = state[name].copy()
-            new[name][takes_over] = children[name][-size:][takes_over]
-            if self._screen.is_usable:
+            new[name][taken] = children[name][-size:].take(taken, axis=0)
+            if self._screen.is_usable and size >= memory:
+                new[f"past_{name}"] = children[name][-memory:]
+            elif self._screen.is_usable:
                 new[f"past_{name}"] = np.concatenate([state[f"past_{name}"], children[name]])[
                     -memory:
                 ]
@@ -160,6 +168,11 @@ class Adaptive:
         return bool(
             middle[measure] - best[measure] <= max(1e-13 * abs(best[measure]), 0.01 * behind)
         )
+
+
+def _period(state: Arrays) -> int:
+    """The generations between costly steps. A long history is a sign of a cheap objective."""
+    return (1 + int(state["told"]) // THINNING_EVALUATIONS) ** 2
 
 
 def _standings(scores: Scores) -> Floats:

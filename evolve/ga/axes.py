@@ -31,8 +31,8 @@ class Axes:
 
     def snap(self, genotypes: Floats) -> Floats:
         """In place: give each discrete value one coordinate, so that equals are equal here."""
-        levels = self.levels[self.discrete]
-        genotypes[:, self.discrete] = (pick(genotypes[:, self.discrete], levels) + 0.5) / levels
+        if len(levels := self.levels[self.discrete]):
+            genotypes[:, self.discrete] = (pick(genotypes[:, self.discrete], levels) + 0.5) / levels
         for order in self.orders:
             places = genotypes[:, order].argsort(axis=1, kind="stable").argsort(axis=1)
             genotypes[:, order] = (places + 0.5) / places.shape[1]

@@ -35,7 +35,9 @@ class Nsga:
         is_differential = rng.random(size) < share
         mothers, rates = children[:, ordered], rng.uniform([0.2, 0.05], [0.9, 1], (size, 2))
         pool = members[:, ordered]
-        steps = real_operators.differential_steps(mothers, mothers, pool, len(pool), rates, rng)
+        steps = real_operators.differential_steps(
+            mothers, mothers, pool, len(pool), real_operators.principal_axes(pool), rates, rng
+        )
         crossed = real_operators.simulated_binary_crossover(mothers, fathers[:, ordered], rng)
         mixed = np.where(is_differential[:, None], mothers + steps, crossed)
         children[:, ordered] = real_operators.polynomial_mutation(mixed.clip(0, 1), rng)

@@ -10,8 +10,22 @@ MAX_PRINCIPAL_AXES = 100
 CROSSOVER_INDEX, MUTATION_INDEX = 15, 20  # Deb's distribution indices: higher stays closer
 
 
+def principal_axes(pool: Floats) -> Floats:
+    """As columns. Empty where turning would be useless or too dear."""
+    if not 1 < pool.shape[1] <= MAX_PRINCIPAL_AXES:
+        return np.empty((0, 0))
+    centred = pool - pool.mean(axis=0)
+    return np.linalg.eigh(centred.T @ centred).eigenvectors
+
+
 def differential_steps(
-    parents: Floats, leaders: Floats, pool: Floats, members: int, rates: Floats, rng: Generator
+    parents: Floats,
+    leaders: Floats,
+    pool: Floats,
+    members: int,
+    axes: Floats,
+    rates: Floats,
+    rng: Generator,
 ) -> Floats:
     """Towards a leader, plus the difference of two others, kept on some of the axes only.
 
@@ -27,16 +41,16 @@ def differential_steps(
     kept = rng.random((count, width), np.float32) < rates[:, 1:].astype(np.float32)
     kept[np.arange(count), rng.integers(width, size=count)] = True
     crossed = steps * kept
-    if 1 < width <= MAX_PRINCIPAL_AXES:
-        centred = pool - pool.mean(axis=0)
-        axes = np.linalg.eigh(centred.T @ centred).eigenvectors
-        turned = rng.random(count) < PRINCIPAL_SHARE
+    if len(axes):
+        turned = np.flatnonzero(rng.random(count) < PRINCIPAL_SHARE)
         crossed[turned] = (steps[turned] @ axes * kept[turned]) @ axes.T
     return crossed
 
 
 def keep_inside(parents: Floats, children: Floats) -> Floats:
     """A child that crosses a bound goes halfway from its parent to that bound."""
+    if children.size and children.min() >= 0 and children.max() <= 1:
+        return children
     bounded = children.clip(0, 1)
     return np.where(bounded == children, children, (parents + bounded) / 2)
 

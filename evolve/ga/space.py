@@ -25,14 +25,14 @@ class Space:
         self.width = sum(gene.width for gene in genes.values())
         # Plain real genes are often most of a space, and are decoded together.
         plain = {n: g for n, g in genes.items() if isinstance(g, Float) and not g.log}
-        self._plain = np.array([self.columns[name].start for name in plain], np.intp)
-        self._lows, self._highs = np.reshape([(g.low, g.high) for g in plain.values()], (-1, 2)).T
+        self._lows, self._highs = np.zeros((2, self.width))
+        for name, gene in plain.items():
+            self._lows[self.columns[name]], self._highs[self.columns[name]] = gene.low, gene.high
         self._others = [name for name in genes if name not in plain]
 
     def decode(self, genotypes: Floats) -> Floats:
         """Gene values, a row an individual. Equal individuals have equal bytes."""
-        rows = np.empty((len(genotypes), self.width))
-        rows[:, self._plain] = between(self._lows, self._highs, genotypes[:, self._plain])
+        rows = np.ascontiguousarray(between(self._lows, self._highs, genotypes))
         if self._others:
             earlier = {name: rows[:, columns.start] for name, columns in self.columns.items()}
         for name in self._others:

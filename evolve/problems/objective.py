@@ -44,7 +44,7 @@ class ObjectiveSettings(ProblemSettings):
 
     def listed_files(self) -> dict[str, Path]:
         """By their path in the evaluation's directory. What lies elsewhere keeps just its name."""
-        found = {}
+        found: dict[str, Path] = {}
         for entry in self.files:
             path = Path(entry).expanduser()
             is_inside = not path.is_absolute() and ".." not in path.parts

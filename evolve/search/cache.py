@@ -4,7 +4,8 @@ Each evaluation has a serial number: its place among all of the run's evaluation
 order. An entry takes 40 bytes for one objective, however many genes there are.
 """
 
-from hashlib import blake2b
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +20,20 @@ RECENT_LIMIT = 1 << 16
 
 
 def keys_of(genes: Floats) -> Keys:
-    rows = genes.view(f"V{genes.shape[1] * genes.itemsize}")[:, 0].tolist()
-    digests = b"".join([blake2b(row).digest() for row in rows])
-    return np.frombuffer(digests, "<u8").reshape(-1, 8)[:, :2].copy()
+    """128 bits for each row: its scrambled numbers, in two weighted sums that wrap around."""
+    return _scrambled(genes.view(np.uint64)) @ _weights(genes.shape[1])
+
+
+@cache
+def _weights(width: int) -> Keys:
+    return _scrambled(np.arange(1, 2 * width + 1, dtype=np.uint64)).reshape(width, 2) | np.uint64(1)
+
+
+def _scrambled(words: Any) -> Keys:
+    """The last step of SplitMix64: one to one, and each bit changes about half the others."""
+    words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
+    words = (words ^ words >> 27) * 0x94D049BB133111EB
+    return words ^ words >> 31
 
 
 class Cache:

@@ -40,12 +40,12 @@ class OpenGeneration:
         allowed = self._fresh[: self._allowed]
         positions = allowed[self._outcomes["status"][allowed] == Outcome.PENDING]
         self.waiting = len(positions)
-        return Batch(self.number, positions, self._genes[positions], record)
+        return Batch(self.number, positions, self._genes.take(positions, axis=0), record)
 
     def receive(self, evaluated: Evaluated, worker_id: int) -> tuple[Outcomes, Notes]:
         """Returns what to record of the batch."""
         results, positions = evaluated.results, evaluated.batch.positions
-        outcomes = self._outcomes[positions]
+        outcomes = self._outcomes.take(positions)
         outcomes["status"] = Outcome.OK
         outcomes["values"] = results.values
         outcomes["violation"] = 0 if results.violations is None else results.violations
@@ -60,14 +60,14 @@ class OpenGeneration:
         return outcomes, notes
 
     def restore(self, outcomes: Outcomes, notes: Notes) -> None:
-        self._outcomes[outcomes["position"]] = outcomes
+        self._outcomes.put(outcomes["position"], outcomes)
         self._notes.update(notes)
 
     def close(self) -> Generation:
         """Up to the first individual beyond the budget. Earlier generations must be closed."""
         end = self._fresh[self._allowed] if self.is_cut_short else len(self._genes)
         evaluated = self._fresh[: self._allowed]
-        self._cache.remember(self._serials[evaluated], self._outcomes[evaluated])
+        self._cache.remember(self._serials[evaluated], self._outcomes.take(evaluated))
         outcomes = self._outcomes[:end].copy()
         outcomes["values"], outcomes["violation"] = self._cache.recall(self._serials[:end])
         notes = {position: note for position, note in sorted(self._notes.items()) if position < end}
