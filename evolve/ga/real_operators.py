@@ -7,6 +7,7 @@ from evolve.ga.genes import Floats
 
 PRINCIPAL_SHARE = 0.3  # of the children are crossed along the population's principal axes
 MAX_PRINCIPAL_AXES = 100
+REDRAWN_SHARE = 0.15  # of the mutations
 CROSSOVER_INDEX, MUTATION_INDEX = 15, 20  # Deb's distribution indices: higher stays closer
 
 
@@ -69,4 +70,6 @@ def polynomial_mutation(genotypes: Floats, rng: Generator) -> Floats:
     u = rng.uniform(-1, 1, genotypes.shape)
     shift = np.sign(u) * (1 - abs(u) ** (1 / (MUTATION_INDEX + 1)))
     is_mutated = rng.random(genotypes.shape) * max(2, genotypes.shape[1]) < 1
-    return (genotypes + shift * is_mutated).clip(0, 1)
+    # A far jump can bring back a separate piece of the front that the population has lost.
+    mutants = np.where(rng.random(u.shape) < REDRAWN_SHARE, abs(u), genotypes + shift)
+    return np.where(is_mutated, mutants.clip(0, 1), genotypes)
