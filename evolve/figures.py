@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 MAX_POINTS = 2000
+EXTREMES = np.argmin, np.argmax
 
 Style = Literal["line", "dashes", "points"]
 
@@ -30,8 +31,13 @@ Figures = dict[str, list[Panel]]  # by file name, without its ending
 
 
 def series(label: str, style: Style, x: ArrayLike, y: ArrayLike) -> Series:
-    """At most `MAX_POINTS` evenly spaced points, the first and the last among them."""
+    """At most about `MAX_POINTS` points. A line keeps its ends, and each stretch's extremes."""
     points = np.array([x, y], dtype=np.float64)
-    count = points.shape[1]
-    kept = points[:, np.linspace(0, count - 1, min(count, MAX_POINTS)).round().astype(int)]
-    return {"label": label, "style": style, "x": kept[0].tolist(), "y": kept[1].tolist()}
+    if (count := points.shape[1]) > MAX_POINTS:
+        kept = np.linspace(0, count - 1, MAX_POINTS).round().astype(int)
+        if style == "line":
+            stretches = np.array_split(np.arange(count), MAX_POINTS // 2)
+            extremes = [part[pick(points[1, part])] for part in stretches for pick in EXTREMES]
+            kept = np.unique([0, *extremes, count - 1])
+        points = points[:, kept]
+    return {"label": label, "style": style, "x": points[0].tolist(), "y": points[1].tolist()}

@@ -98,7 +98,12 @@ def _draw(axes: Axes, panel: Panel) -> None:
     for drawn in panel["series"]:
         style = {"line": "-", "dashes": "--", "points": "."}[drawn["style"]]
         alpha = 0.6 if drawn["style"] == "points" and len(drawn["x"]) > 50 else 1
-        axes.plot(drawn["x"], drawn["y"], style, label=drawn["label"], alpha=alpha, markersize=5)
+        # A line that swings at every step fills an area, which must not hide the others.
+        swings = np.count_nonzero(np.diff(np.diff(drawn["y"]) > 0))
+        look: dict[str, Any] = (
+            {"alpha": 0.35, "zorder": 1} if style == "-" and swings > 500 else {"alpha": alpha}
+        )
+        axes.plot(drawn["x"], drawn["y"], style, label=drawn["label"], markersize=5, **look)
     if panel["x_label"] in ("generation", "epoch"):
         axes.xaxis.set_major_locator(
             MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
@@ -108,4 +113,4 @@ def _draw(axes: Axes, panel: Panel) -> None:
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
     axes.set(title=panel["title"], xlabel=panel["x_label"], ylabel=panel["y_label"])
-    axes.legend(frameon=False)
+    axes.legend(framealpha=0.9, edgecolor="none")
