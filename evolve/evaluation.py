@@ -3,7 +3,7 @@
 import os
 import signal
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -111,6 +111,12 @@ class Evaluator(Protocol):
     @property
     def is_foreign(self) -> bool:
         """Whether it runs the user's code, which may crash or hang. That gets `lanes` at a time."""
+
+    def needed_files(self) -> list[Path]:
+        """What evaluating reads, which must go to any node that lacks the driver's files."""
+
+    def move_files(self, move: Callable[[Path], Path]) -> None:
+        """Use the copies on such a node. Called before `prepare`."""
 
     def prepare(self) -> None:
         """Do the work that a process needs only once, so that it is not timed as evaluation."""

@@ -18,7 +18,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (searching.run, searching.resume, reading.status, reading.history, reading.predict):
+for command in (
+    searching.run,
+    searching.resume,
+    searching.submit,
+    reading.status,
+    reading.history,
+    reading.predict,
+):
     app.command()(command)
 
 

@@ -70,6 +70,21 @@ def resume(
     search(evolve.resume, assignments, directory=directory, **placement, **flags)
 
 
+def submit(
+    config: Annotated[Path, Argument(help="A TOML file.")],
+    address: Annotated[str, Option(metavar="URL", help="Ray's Jobs server, on port 8265.")],
+    out: Annotated[str, Option(metavar="DIR", help="An absolute, durable path on the head.")],
+    assignments: Assignments = None,
+) -> None:
+    """Run a search on a cluster as a Ray job. The same command continues it."""
+    from evolve.search.submit import submit as send
+
+    job = send(config, address, out, assignments or [])
+    print(job)
+    print(f"Follow it: ray job logs --follow --address {address} {job}", file=sys.stderr)
+    print(f"Stop it:   ray job stop --address {address} {job}", file=sys.stderr)
+
+
 def search(
     start: "Callable[..., evolve.Result]", assignments: list[str] | None, **options: Any
 ) -> None:

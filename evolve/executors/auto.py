@@ -20,6 +20,10 @@ class AutoExecutor:
         self._inline = self._current = inline
         self._start_ray, self._should_move = start_ray, should_move
 
+    @property
+    def workers(self) -> int:
+        return self._current.workers
+
     def submit(self, batch: Batch) -> None:
         self._current.submit(batch)
 

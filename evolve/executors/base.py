@@ -36,6 +36,10 @@ class EvaluationSettings(Settings):
 
 
 class Executor(Protocol):
+    @property
+    def workers(self) -> int:
+        """How many batches can run at once, as far as is known."""
+
     def submit(self, batch: Batch) -> None:
         """Queue individuals. Nothing runs before `collect`."""
 

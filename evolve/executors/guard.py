@@ -4,14 +4,16 @@ The Ray worker survives, knows exactly whose fault it was, and keeps the clock, 
 Ray's queue never counts towards a timeout.
 """
 
-import os
 import pickle
+import socket
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -28,7 +30,9 @@ from evolve.evaluation import (
     describe_exit,
 )
 from evolve.executors.base import EvaluationSettings
+from evolve.executors.guarded import CRASH_REPORT, Setup
 from evolve.executors.janitor import Janitor
+from evolve.executors.luggage import Luggage
 
 WATCH_SECONDS = 0.05
 
@@ -40,8 +44,7 @@ class Guard:
     lanes: int
     objectives: int
     settings: EvaluationSettings
-    payload: bytes
-    import_path: list[str]
+    setup: Setup
     is_foreign: bool = True
     _child: "_Child | None" = None
 
@@ -54,20 +57,30 @@ class Guard:
                 f"The objective cannot be sent to workers: {error}. Open files, locks and "
                 "connections must be made inside it, or it must run inline."
             ) from None
-        import_path = list(map(os.path.abspath, sys.path))
-        return cls(evaluator.lanes, evaluator.objectives, settings, payload, import_path)
+        import_path = [Path(entry).absolute() for entry in sys.path]
+        setup = Setup(payload, Path.cwd(), import_path, settings.cpus, luggage=None)
+        return cls(evaluator.lanes, evaluator.objectives, settings, setup)
+
+    def carrying(self, files: list[Path]) -> "Guard":
+        return replace(self, setup=replace(self.setup, luggage=Luggage.pack(files)))
+
+    def needed_files(self) -> list[Path]:
+        return []
+
+    def move_files(self, move: Callable[[Path], Path]) -> None:
+        return
 
     def prepare(self) -> None:
         if self._child is None or not self._child.is_alive:
             self.close()
             self._child = _Child(self.settings)
             try:
-                self._child.call(
-                    (self.import_path, self.payload, self.settings.cpus), limited=False
-                )
+                self._child.call(self.setup, limited=False)
             except Failure as error:
                 self.close()
-                raise RunFailed(f"A worker could not load the objective: {error}") from None
+                raise RunFailed(
+                    f"{socket.gethostname()} could not load the objective: {error}"
+                ) from None
 
     def evaluate(self, batch: Batch) -> Results:
         self.prepare()
@@ -83,10 +96,10 @@ class Guard:
 class _Child:
     def __init__(self, settings: EvaluationSettings) -> None:
         self._settings, self._janitor = settings, Janitor()
-        self._crash_report = self._janitor.directory / "crash.txt"
+        self._crash_report = self._janitor.directory / CRASH_REPORT
         temporary = {"TMPDIR": str(self._janitor.directory)}  # removed even after a kill
         self._process = self._janitor.start(
-            [sys.executable, "-P", "-m", "evolve.executors.guarded", self._crash_report],
+            [sys.executable, "-P", "-m", "evolve.executors.guarded", self._janitor.directory],
             env=temporary,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -7,6 +7,8 @@ from evolve.executors.base import EvaluationSettings
 
 
 class InlineExecutor:
+    workers = 1
+
     def __init__(
         self, evaluator: Evaluator, backlog: Backlog, settings: EvaluationSettings
     ) -> None:

@@ -59,20 +59,26 @@ class Placement:
                 "so they cannot go with the inline executor. Use ray, or auto."
             )
         is_guarded = self.executor != "inline" and (evaluator.is_foreign or settings.has_limits)
-        remote = evaluator
+        guard = None
         if is_guarded:
             from evolve.executors.guard import Guard
 
-            remote = Guard.around(evaluator, settings)
+            guard = Guard.around(evaluator, settings)
 
         def on_ray() -> Executor:
             session = ray_session(self.cluster, local_workers * settings.cpus, evaluator.is_foreign)
             with ExitStack() as stack:
-                can_grow = stack.enter_context(session)
+                is_cluster = stack.enter_context(session)
                 from evolve.executors.ray_executor import RayExecutor  # Ray is slow to import
 
+                remote = guard.carrying(evaluator.needed_files()) if guard and is_cluster else guard
                 return RayExecutor(
-                    remote, backlog, settings, self.workers, can_grow, stack.pop_all()
+                    remote or evaluator,
+                    backlog,
+                    settings,
+                    self.workers,
+                    is_cluster,
+                    stack.pop_all(),
                 )
 
         def should_move() -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import pickle
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -15,15 +16,15 @@ from evolve.evaluation import Batch, Evaluated, Evaluator
 from evolve.executors import worker
 from evolve.executors.backlog import Backlog
 from evolve.executors.base import EvaluationSettings
-from evolve.executors.guard import Guard
-from evolve.executors.ray_task import evaluate_batch
+from evolve.executors.ray_task import make_entry
 
 log = logging.getLogger(__name__)
 
 WAIT_SECONDS = 0.2
 RECOUNT_SECONDS = 1.0
-# Behind a guard, an individual can hardly kill its worker, so it gets the benefit of the doubt.
-GUARDED_RETRIES = 10
+MANY_TASKS = 8  # beyond this, a second look for finished tasks costs less than a turn for each
+# The user's code runs behind a guard, so a lost worker is bad luck, short of a fault in evolve.
+LOST_WORKER_RETRIES = 5
 
 
 class RayExecutor:
@@ -33,11 +34,11 @@ class RayExecutor:
         backlog: Backlog,
         settings: EvaluationSettings,
         most_workers: int | None,
-        can_grow: bool,
+        is_cluster: bool,
         session: ExitStack,
     ) -> None:
         self._evaluator, self._backlog, self._settings = evaluator, backlog, settings
-        self._session, self._most_workers, self._can_grow = session, most_workers, can_grow
+        self._session, self._most_workers, self._is_cluster = session, most_workers, is_cluster
         request = {"CPU": settings.cpus, "GPU": settings.gpus, "memory": int(settings.memory or 0)}
         self._request = {resource: amount for resource, amount in request.items() if amount}
         self._task = ray.remote(
@@ -46,11 +47,12 @@ class RayExecutor:
             memory=request["memory"],
             max_retries=0,  # Ray would retry a whole batch; retries are settled here instead
             max_calls=0,  # with GPUs, Ray would otherwise start a new worker for each task
-        )(evaluate_batch)
+        )(make_entry())
         self._shared = [ray.put((evaluator, settings))]
         self._in_flight: dict[Any, Batch] = {}
         self._crashes: Counter[tuple[int, int]] = Counter()
         self._slots, self._counted_at = -1, -math.inf
+        self.workers = 1
 
     def submit(self, batch: Batch) -> None:
         self._backlog.add(batch)
@@ -58,6 +60,8 @@ class RayExecutor:
     def collect(self) -> list[Evaluated]:
         self._dispatch()
         ready, _ = ray.wait(list(self._in_flight), timeout=WAIT_SECONDS)
+        if ready and len(self._in_flight) > MANY_TASKS:
+            ready, _ = ray.wait(list(self._in_flight), num_returns=len(self._in_flight), timeout=0)
         finished = [evaluated for task in ready for evaluated in self._receive(task)]
         self._dispatch()  # before the driver turns to its records
         return finished
@@ -70,12 +74,12 @@ class RayExecutor:
 
     def _dispatch(self) -> None:
         slots = max(1, self._count_slots())
-        workers = min(slots, self._most_workers or slots)
-        # Tasks queued in Ray start without waiting for the driver, unless that breaks the cap.
+        workers = self.workers = min(slots, self._most_workers or slots)
+        # Tasks that wait in Ray start sooner and show the autoscaler the demand, but ignore a cap.
         depth = 2 * workers if workers == slots else workers
         while self._backlog and len(self._in_flight) < depth:
             batch = self._backlog.take(workers)
-            self._in_flight[self._task.remote(self._shared, batch)] = batch
+            self._in_flight[self._task.remote(self._shared, pickle.dumps(batch))] = batch
 
     def _count_slots(self) -> int:
         if time.monotonic() - self._counted_at > RECOUNT_SECONDS:
@@ -95,21 +99,19 @@ class RayExecutor:
             f"Each evaluation needs {_amounts(self._request)}, "
             f"but the most on any node is {_amounts(most)}. [evaluation] sets the need."
         )
-        if not self._can_grow:
+        if not self._is_cluster:
             raise RunFailed(shortage)
         log.warning(f"{shortage} Waiting for a node that has it.")
 
     def _receive(self, task: Any) -> list[Evaluated]:
         batch = self._in_flight.pop(task)
         try:
-            evaluated: Evaluated = ray.get(task)
+            evaluated: Evaluated | str = ray.get(task)
         except exceptions.OutOfMemoryError:
             retries = self._settings.retries_after(is_crash=True)
             return self._after_crash(batch, "Ran out of memory: Ray stopped its worker.", retries)
         except exceptions.WorkerCrashedError:
-            is_guarded = isinstance(self._evaluator, Guard)
-            retries = GUARDED_RETRIES if is_guarded else self._settings.retries_after(is_crash=True)
-            return self._after_crash(batch, "Its worker process died on every try.", retries)
+            return self._after_crash(batch, "Its worker died on every try.", LOST_WORKER_RETRIES)
         except (exceptions.NodeDiedError, exceptions.ObjectLostError):
             self._backlog.put_back(batch)
             return []
@@ -118,6 +120,8 @@ class RayExecutor:
             if isinstance(cause, RunFailed):
                 raise cause from None
             raise RunFailed(f"Ray could not run an evaluation:\n{error}") from None
+        if isinstance(evaluated, str):
+            raise RunFailed(evaluated)
         self._backlog.settle(batch, evaluated)
         return [evaluated]
 

@@ -16,28 +16,38 @@ log = logging.getLogger(__name__)
 # Disconnecting takes a moment, or for ever if Ray's own processes have been stopped.
 DISCONNECT_SECONDS = 20.0
 HURRIED_DISCONNECT_SECONDS = 0.7
+# Without these, a task on a node whose link is cut hangs for six minutes.
+KEEPALIVE = {
+    "RAY_grpc_client_keepalive_time_ms": "10000",
+    "RAY_grpc_client_keepalive_timeout_ms": "10000",
+}
 
 
 @contextmanager
 def ray_session(address: str | None, local_cpus: int, shows_output: bool) -> Iterator[bool]:
-    """Yields whether this Ray may gain nodes."""
+    """Yields whether it is a cluster, whose nodes may come and go and need the user's files."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        yield True
+        is_callers_child = sys.modules["ray"]._private.worker._global_node.is_head()
+        yield not is_callers_child
         return
     with ExitStack() as cleanup:
-        refusal, can_grow = InputError if address else RunFailed, bool(address)
+        refusal, is_cluster = InputError if address else RunFailed, bool(address)
         try:
             address = address or _start_private(local_cpus, cleanup)
         except OSError as error:
             raise RunFailed(f"Ray did not start: {error}") from None
         debugger = "PYTHONBREAKPOINT"  # Ray points it at its own, for good
         cleanup.enter_context(variables({debugger: os.environ.get(debugger, "")}))
+        if is_cluster:
+            unset = {name: value for name, value in KEEPALIVE.items() if name not in os.environ}
+            cleanup.enter_context(variables(unset))
+            _reread_settings()
         cleanup.callback(_disconnect)
         try:
             _connect(address, shows_output)
         except Exception as error:
             raise refusal(_explain(address, error)) from None
-        yield can_grow
+        yield is_cluster
 
 
 def _start_private(cpus: int, cleanup: ExitStack) -> str:
@@ -48,15 +58,15 @@ def _start_private(cpus: int, cleanup: ExitStack) -> str:
 
     from ray._private import ray_constants  # slow, so it is done while the head starts
 
-    cleanup.callback(_reread_authentication)
+    cleanup.callback(_reread_settings)
     cleanup.enter_context(variables(private.environment))
-    _reread_authentication()
+    _reread_settings()
     cleanup.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
     return private.wait_for_address()
 
 
-def _reread_authentication() -> None:
-    """Ray reads the mode and the token from the environment once in a process."""
+def _reread_settings() -> None:
+    """Ray reads its settings and its token from the environment once in a process."""
     from ray._raylet import AuthenticationTokenLoader, Config
 
     Config.initialize("")

@@ -57,6 +57,12 @@ class Problem(ABC):
         """A noisy problem is never exhausted, unless every gene is pinned."""
         return math.inf if self.is_noisy and self.space.size > 1 else self.space.size
 
+    def needed_files(self) -> list[Path]:
+        return []
+
+    def move_files(self, move: Callable[[Path], Path]) -> None:
+        return
+
     def prepare(self) -> None:
         return
 

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -90,6 +90,12 @@ class CommandProblem(ObjectiveProblem):
     def __init__(self, settings: CommandSettings, genes: Mapping[str, Gene], seed: int) -> None:
         super().__init__(settings, genes, seed)
         self._settings, self._files = settings, settings.listed_files()
+
+    def needed_files(self) -> list[Path]:
+        return list(self._files.values())
+
+    def move_files(self, move: Callable[[Path], Path]) -> None:
+        self._files = {name: move(path) for name, path in self._files.items()}
 
     def evaluate(self, batch: Batch) -> Results:
         genes = named_values(self.descriptions, batch.genes[0])

@@ -17,7 +17,7 @@ from evolve.ga.genes import Floats, Gene
 from evolve.ga.space import Description, gene_columns, named_values
 from evolve.problems.answers import read_answer
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
-from evolve.problems.python_sources import fingerprint
+from evolve.problems.python_sources import fingerprint, modules_behind
 from evolve.problems.python_target import Target
 from evolve.seeds import objective_seed
 from evolve.settings import locate
@@ -89,9 +89,17 @@ class FunctionProblem(ObjectiveProblem):
         self._vectorized, self._target = settings.vectorized, settings.target
         self._function = settings.objective if callable(settings.objective) else None
         self._takes_seed = False
+        self._listed = list(settings.listed_files().values())
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({"_function": None} if self._target else {})
+
+    def needed_files(self) -> list[Path]:
+        modules = self._target.files().values() if self._target else modules_behind(self._function)
+        return [*modules, *self._listed]
+
+    def move_files(self, move: Callable[[Path], Path]) -> None:
+        self._target = self._target and self._target.moved(move)
 
     def prepare(self) -> None:
         if self._function is None and self._target:

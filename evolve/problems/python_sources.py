@@ -5,6 +5,8 @@ import dis
 import functools
 import hashlib
 import inspect
+import site
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -46,6 +48,29 @@ def module_files(parts: list[str], root: Path) -> Iterator[Path]:
     for end in range(1, len(parts) + 1):
         yield root.joinpath(*parts[:end], "__init__.py")
         yield root.joinpath(*parts[: end - 1], f"{parts[end - 1]}.py")
+
+
+def modules_behind(function: Any) -> list[Path]:
+    """The user's own modules that a callable may need: those loaded, and those they import."""
+    installed = [
+        Path(path).resolve() for path in (sys.prefix, sys.base_prefix, site.USER_BASE) if path
+    ]
+    package = Path(__file__).resolve().parent.parent
+
+    def is_users(path: Path) -> bool:
+        return not any(map(path.is_relative_to, (*installed, package)))
+
+    roots = [root for entry in sys.path if is_users(root := Path(entry).resolve())]
+    names = [name for name in sys.modules if name != "__main__"]
+    if inspect.isfunction(function):  # a notebook's imports are in no file
+        names += [s.argval for s in _instructions(function.__code__) if s.opname == "IMPORT_NAME"]
+    starts = [(f, root) for root in roots for n in names for f in module_files(n.split("."), root)]
+    if script := getattr(sys.modules.get("__main__"), "__file__", None):
+        starts.append((Path(script).resolve(), Path(script).resolve().parent))
+    found = (
+        local_modules(*start) for start in set(starts) if start[0].is_file() and is_users(start[0])
+    )
+    return sorted({path for modules in found for path in modules.values() if is_users(path)})
 
 
 def fingerprint(function: Any) -> bytes:

@@ -42,6 +42,11 @@ class Target:
         own = filter(Path.is_file, module_files(self.module.split("."), self.root))
         return {name: p for file in own for name, p in local_modules(file, self.root).items()}
 
+    def moved(self, move: Callable[[Path], Path]) -> "Target":
+        module = str(move(Path(self.module))) if self.is_file else self.module
+        move(self.directory).mkdir(parents=True, exist_ok=True)  # there may be no file in it
+        return Target(module, self.name, move(self.directory))
+
     def installed_file(self) -> Path | None:
         with suppress(Exception):  # loading it will say what is wrong
             spec = importlib.util.find_spec(self.module)

@@ -38,6 +38,8 @@ def summarize(status: Status, directory: Path) -> str:
         more = " ... (all in --json)" if len(genes) > MAX_GENES else ""
         rows.append(("genes", " ".join(genes[:MAX_GENES]) + more))
     rows += [(name, _short(value)) for name, value in status.metrics.items()]
+    if status.usage:
+        rows.append(("workers", status.usage))
     if len(status.platforms) > 1:
         rows += [("ran on", platform) for platform in status.platforms]
     made = sorted(path.name for path in directory.iterdir() if _is_product(path))

@@ -27,7 +27,7 @@ class Closed:
 
 class Breeder:
     def __init__(self, settings: MethodSettings, problem: Problem, seed: int) -> None:
-        self._problem, self._seed = problem, seed
+        self._problem, self._seed, self.lanes = problem, seed, problem.lanes
         self.layout = Layout(
             genes=problem.space.describe(), signs=list(problem.signs), value_name=problem.value_name
         )

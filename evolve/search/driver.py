@@ -66,6 +66,8 @@ def drive(claim: Claim, plan: Plan, options: Options) -> Result:
                 if search.shown is saved.shown and "stop." in reason:
                     log.info(f"{reason} To search on, raise that with --set, or set it to none.")
             executor.close()
+            if advice := search.usage.advice():
+                recorder.advised(advice)
             best = search.shown.best
             assert best
             finisher = Finisher(directory, saved, recorder, best, plan.digests)

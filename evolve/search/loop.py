@@ -13,6 +13,7 @@ from evolve.search.breeder import Breeder
 from evolve.search.keepsakes import Keepsakes
 from evolve.search.scoring import standing
 from evolve.search.stopping import StopRules
+from evolve.search.usage import Usage
 from evolve.store.checkpoint import Checkpoint
 from evolve.store.recorder import Recorder
 from evolve.store.records import Generation
@@ -27,6 +28,7 @@ class Search:
         self._breeder, self._stop, self._overlap, self._recorder = breeder, stop, overlap, recorder
         self._signs = breeder.layout["signs"]
         self.keepsakes = Keepsakes(saved, recorder, overlap + 1, self._signs)
+        self.usage = Usage(breeder.lanes, overlap)
         self.shown = saved.shown  # the tally, with a generation that a stop has cut short
         self._clock_zero = time.monotonic() - saved.shown.seconds
 
@@ -46,8 +48,10 @@ class Search:
                 self._recorder.clocked(*clocked)
                 return reason
             if breeder.open[0].waiting:
-                for evaluated in executor.collect():
+                finished = executor.collect()
+                for evaluated in finished:
                     self._record(evaluated)
+                self.usage.add(finished, executor.workers)
                 self._recorder.check()
             else:
                 self._tell()
@@ -55,6 +59,7 @@ class Search:
     def _ask(self, executor: Executor) -> None:
         generation, best = self._breeder.ask(), self._breeder.tally.best
         self._recorder.asked(generation.number, generation.brood)
+        self.usage.asked(len(generation.brood["genotypes"]))
         budget = self._stop.evaluations if generation.number < self._stop.generations else 0
         if work := generation.work(budget, standing(best, self._signs) if best else (math.inf,)):
             executor.submit(work)
@@ -70,6 +75,7 @@ class Search:
     def _tell(self) -> None:
         closed = self._breeder.tell(self._seconds)
         self.shown = closed.tally
+        self.usage.told()
         self.keepsakes.crown(closed.tally.best)
         if closed.is_complete:
             state = self._breeder.state

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evolve.errors import InputError
+from evolve.problems.base import ProblemSettings
 from evolve.search.config import Config
 from evolve.search.config_file import make_config
 from evolve.settings import Settings
@@ -80,10 +81,9 @@ def plan_resume(
 def _plan(
     config: Config, directory: Path, commands: list[dict[str, Any]], retried: int = 0
 ) -> Plan:
-    digests = {label: _digest(label, source) for label, source in config.problem.sources().items()}
     return Plan(
         config=config,
-        digests=digests,
+        digests=digests_of(config.problem),
         directory=directory.resolve(),
         commands=commands,
         retried=retried,
@@ -104,6 +104,10 @@ def _checked(plan: Plan, stored: Plan, saved: Checkpoint, keep_scores: bool) -> 
             )
         log.warning(f"{changed} has changed. Keeping the scores from before, as asked.")
     return plan
+
+
+def digests_of(problem: ProblemSettings) -> dict[str, str]:
+    return {label: _digest(label, source) for label, source in problem.sources().items()}
 
 
 def _digest(label: str, source: Path | bytes) -> str:

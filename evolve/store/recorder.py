@@ -57,6 +57,9 @@ class Recorder(Writer):
         rows = json_row(vars(checkpoint)), json_row(vars(shown))
         self.queue({("facts", "checkpoint"): rows[0], ("facts", "tally"): rows[1]})
 
+    def advised(self, advice: str) -> None:
+        self.queue({("facts", "usage"): json_row(advice)})
+
     def noted(self, name: str, arrays: Arrays) -> None:
         self.queue({("arrays", name): _arrays_row(arrays)})
 

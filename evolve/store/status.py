@@ -21,6 +21,7 @@ class Status:
     table: Table
     has_product: bool  # the model, the table and most metrics are those of the present best
     layout: Layout
+    usage: str | None  # how busy the workers were, and what would help
     platforms: list[str]  # more than one means that the history may differ from a rerun's
 
     def front(self) -> Iterator[tuple[list[float], dict[str, Any]]]:
@@ -50,6 +51,7 @@ class Status:
             },
             "front": [{"values": values, "genes": genes} for values, genes in self.front()],
             "metrics": self.metrics,
+            "usage": self.usage,
             "platforms": self.platforms,
         }
 
@@ -61,7 +63,7 @@ def read_status(directory: Path) -> Status:
         database.execute("BEGIN")
         latest = latest_session(database)  # it may have ended cleanly a moment ago
         tally = Tally(**fact(database, "tally") or {})
-        product, layout = fact(database, "product"), fact(database, "layout")
+        product, layout, usage = (fact(database, name) for name in ("product", "layout", "usage"))
         query = "SELECT platform FROM workers GROUP BY platform ORDER BY min(id)"
         platforms = [platform for (platform,) in database.execute(query)]
     state, message = latest.state, latest.message
@@ -71,4 +73,4 @@ def read_status(directory: Path) -> Status:
     table: Table = []
     if has_product := bool(product and tally.best and product["row"] == tally.best["row"]):
         metrics, table = metrics | product["metrics"], product["table"]
-    return Status(state, message, tally, metrics, table, has_product, layout, platforms)
+    return Status(state, message, tally, metrics, table, has_product, layout, usage, platforms)

@@ -41,12 +41,12 @@ def test_a_killed_worker_costs_nothing():
 
 
 def test_an_individual_that_always_crashes_fails_alone_after_bounded_retries():
-    options = "--executor", "ray", "--set", "evaluation.retries=1"
+    options = "--executor", "ray"
     assert complete(*search("run", 2, *options), **spied(log="log", crash=[1, 3])).returncode == 0
     failed = [(row["generation"], row["index"]) for row in rows("run") if row["status"] == "failed"]
     assert failed == [("1", "3")]
-    assert sum(entry.get("crashed") == [[1, 3]] for entry in read_log("log")) == 2
-    assert status("run")["causes"] == {"Its worker process died on every try.": 1}
+    assert sum(entry.get("crashed") == [[1, 3]] for entry in read_log("log")) == 6
+    assert status("run")["causes"] == {"Its worker died on every try.": 1}
 
 
 def test_two_runs_share_a_host_and_killing_one_removes_only_its_own_ray():

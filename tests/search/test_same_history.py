@@ -83,7 +83,7 @@ def outcome(directory):
         status(directory),
         [*Path(directory).glob("*.json"), *Path(directory).glob("best/*")],
     )
-    del found["seconds"]
+    del found["seconds"], found["usage"]
     return history(directory), found, {path.name: path.read_bytes() for path in made}
 
 

@@ -1,0 +1,42 @@
+"""Running a config on a cluster as a Ray job."""
+
+import json
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from evolve.errors import InputError
+from evolve.executors.jobs import submit_job
+from evolve.search.config_file import make_config, parse_assignment, read_toml
+from evolve.search.plan import digests_of
+
+
+def submit(config_path: Path, url: str, out: str, assignments: Sequence[str] = ()) -> str:
+    """Sends the config and the files that it names, and nothing else. Returns the job's id."""
+    target = PurePosixPath(out)
+    if not target.is_absolute() or target.is_relative_to("/tmp/ray") or "runtime_resources" in out:
+        raise InputError(
+            f"--out {out} would vanish with the job, which runs in a temporary directory of Ray's. "
+            "Give an absolute path on the head's durable storage."
+        )
+    overrides = dict(map(parse_assignment, assignments))
+    problem = make_config(read_toml(config_path), overrides, config_path.parent).problem
+    digests_of(problem)  # names any file that is missing
+    sources = [source for source in problem.sources().values() if isinstance(source, Path)]
+    files = [Path(os.path.normpath(file)) for file in (config_path.resolve(), *sources)]
+    root = Path(os.path.commonpath([file.parent for file in files]))
+    # The config may have absolute paths, so every path is given anew.
+    moved = problem.moved(lambda path: Path(os.path.relpath(path, root)))
+    settings = [*assignments, *(f"problem.{key}={json.dumps(str(v))}" for key, v in moved.items())]
+    command = ["python", "-m", "evolve", "run", str(files[0].relative_to(root)), "--out", out]
+    with tempfile.TemporaryDirectory() as folder:
+        for file in files:
+            copy = folder / file.relative_to(root)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(file, copy)
+        return submit_job(
+            url, shlex.join([*command, *(f"--set={s}" for s in settings)]), Path(folder)
+        )

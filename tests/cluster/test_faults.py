@@ -1,0 +1,102 @@
+"""On a head and its workers, with the user's files hidden from them, through real faults."""
+
+import shutil
+from pathlib import Path
+
+import evolve
+from tests.cluster.namespaces import HEAD
+from tests.support import ROOT, cli, generations, history, rows, status, wait_for
+
+
+def go_on(count=2, seconds=90):
+    """Wait for generations that cannot have been in flight yet."""
+    done = generations("run")
+    wait_for(lambda: generations("run") > done + count, seconds)
+
+
+def has_worked(cluster, node):
+    return {str(w.pid) for w in cluster.workers(node)} & {row["pid"] for row in rows("run", True)}
+
+
+def test_the_history_is_the_inline_one_through_every_fault(cluster, config):
+    command = "run", config, "--out", "run"
+    cli(*command, "--executor", "inline", "--set", "stop.generations=2")  # it begins on a laptop
+    for node in (HEAD, 2, 3):
+        cluster.start(node)
+    with cluster.driver(*command) as driver:
+        wait_for(lambda: has_worked(cluster, 2) and has_worked(cluster, 3))
+        for worker in cluster.workers(2):
+            worker.kill()
+        go_on()
+        cluster.kill(3)
+        go_on()
+        cluster.start(4)
+        wait_for(lambda: has_worked(cluster, 4))
+        cluster.set_link(2, "down")
+        go_on(seconds=60)
+        assert driver.poll() is None
+    assert status("run")["state"] == "interrupted"
+    with cluster.driver(*command) as driver:
+        go_on()
+        cluster.kill(HEAD, sparing=driver.pid)
+        assert driver.wait(120) != 0
+    cluster.kill(4)
+    for node in (HEAD, 3):
+        cluster.start(node)
+    with cluster.driver(*command):
+        go_on()
+    end = f"stop.generations={generations('run') + 2}"
+    cli("resume", "run", "--executor", "inline", "--set", end)  # and it ends on one
+    cli("run", config, "--out", "inline", "--executor", "inline", "--set", end)
+    assert history("run") == history("inline") and status("run")["failures"] == 0
+
+
+def test_every_kind_of_objective_reaches_a_node_that_joins_late(cluster, config):
+    project = config.parent
+    (project / "solver").write_text("#!/bin/sh\ncp offset.txt copy; echo $1\n")
+    (project / "solver").chmod(0o755)
+    (project / "script.py").write_text("""
+import evolve, shapes
+def main_function(genes):
+    import sim
+    return shapes.bowl(genes) + float(open("offset.txt").read())
+def closure(scale):
+    return lambda genes: scale * main_function(genes)
+genes = {"x": evolve.Float(-5, 5), "n": 7}
+for f in (main_function, closure(2), shapes.bowl):
+    options = {"evaluations": 20, "files": ["offset.txt"]}
+    assert evolve.minimize(f, genes, workers=2, **options) == evolve.minimize(f, genes, **options)
+""")
+    cluster.start(HEAD)
+    solver = '["./solver", "{x}"]'
+    settings = "kind=command", "objective=none", f"command={solver}"
+    options = [f"--set=problem.{setting}" for setting in settings]
+    with cluster.driver(
+        "run", config, "--out", "run", "--set=stop.generations=2", *options
+    ) as driver:
+        assert any("Waiting for a node" in line for line in driver.stderr)
+        cluster.start(2, cpus=2)
+        assert driver.wait(120) == 0
+    assert Path("run/best/copy").read_text() == "0.25"
+    with cluster.driver(module="script", cwd=project) as script:
+        assert script.wait(120) == 0, script.stderr.read()
+    with cluster.driver("run", "--out", "wavelet", "--set=stop.generations=3") as driver:
+        assert driver.wait(120) == 0
+    evolve.run(None, "inline", overrides={"stop.generations": 3}, executor="inline")
+    assert history("wavelet") == history("inline")
+
+
+def test_a_node_with_another_evolve_or_none_is_named(cluster, config, tmp_path):
+    shutil.copytree(ROOT / "evolve", "other/evolve", ignore=shutil.ignore_patterns("__pycache__"))
+    with Path("other/evolve/seeds.py").open("a") as file:
+        file.write("# another build\n")
+    Path("none").mkdir()
+    Path("none/evolve.py").write_text("raise ImportError('not installed')")
+    cluster.start(HEAD)
+    for node, folder, message in ((2, "other", "has evolve 0."), (3, "none", "no working evolve")):
+        cluster.start(node, env={"PYTHONPATH": str(tmp_path / folder)})
+        with cluster.driver("run", config, "--out", "run") as driver:
+            _, stderr = driver.communicate(timeout=120)
+        assert driver.returncode == 1 and message in stderr and cluster.host(node) in stderr
+        assert "Traceback" not in stderr
+        cluster.kill(node)
