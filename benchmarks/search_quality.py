@@ -26,6 +26,7 @@ CASES = [  # suite, variables, budgets, optimisers
     ("bbob-mixint", 20, (300, 1500, 3000), ("evolve", "pymoo_ga", "cma")),
     ("bbob", 10, (300, 1500, 3000), ("evolve", "pymoo_ga", "cma")),
     ("bbob-mixint", 10, (300,), ("optuna_tpe",)),
+    ("bbob-mixint", 10, (300, 1500, 3000), ("evolve_overlap_1", "evolve_overlap_3")),
 ]
 
 
@@ -54,12 +55,26 @@ class Counted:
         return zip(self.is_int, self.low, self.high, strict=True)
 
 
-def run_evolve(f, seed):
+def run_evolve(f, seed, overlap=0):
     genes = {
         f"x{i}": evolve.Int(int(low), int(high)) if is_int else evolve.Float(low, high)
         for i, (is_int, low, high) in enumerate(f.bounds())
     }
-    evolve.minimize(lambda g: f(np.array(list(g.values()))), genes, evaluations=f.budget, seed=seed)
+    evolve.minimize(
+        lambda g: f(np.array(list(g.values()))),
+        genes,
+        evaluations=f.budget,
+        seed=seed,
+        overlap=overlap,
+    )
+
+
+def run_evolve_overlap_1(f, seed):
+    run_evolve(f, seed, overlap=1)
+
+
+def run_evolve_overlap_3(f, seed):
+    run_evolve(f, seed, overlap=3)
 
 
 def run_pymoo_ga(f, seed):

@@ -23,7 +23,7 @@ setup_commands:
   - grep -q evolve-env ~/.bashrc || echo 'source ~/evolve-env/bin/activate' >> ~/.bashrc
 head_start_ray_commands:
   - >-
-    RAY_AUTH_MODE=token ray start --head --port=6379 --disable-usage-stats
-    --autoscaling-config=~/ray_bootstrap_config.yaml
+    RAY_AUTH_MODE=token RAY_health_check_timeout_ms=3000
+    ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -37,6 +37,8 @@ spec:
               image: registry.example/evolve:latest
               resources:
                 limits: {cpu: "2", memory: 8Gi}
+              env:
+                - {name: RAY_health_check_timeout_ms, value: "3000"}  # give up a silent node sooner
               volumeMounts:
                 - {name: runs, mountPath: /data}
           volumes:

@@ -22,6 +22,7 @@ shift 2
 export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN
+export RAY_health_check_timeout_ms=3000  # a silent node is given up in half a minute
 
 head=$(hostname --ip-address | awk '{print $1}')
 port=$(python -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])')
@@ -35,16 +36,20 @@ start_ray() {
   shift 2
   srun --nodes="$nodes" --ntasks="$nodes" "$where" --cpus-per-task="$cpus" --no-kill --quiet bash -c '
     mkdir -p -m 700 "$RAY_DIRECTORY"
-    trap "rm -rf $RAY_DIRECTORY" EXIT
-    trap : TERM
-    ray start --block "$@" >/dev/null' - \
+    setsid ray start --block "$@" >/dev/null &
+    trap "is_stopped=true" TERM
+    wait $!
+    status=$?
+    kill -KILL -- -$! 2>/dev/null  # left to itself, Ray would drain for half a minute
+    rm -rf "$RAY_DIRECTORY"
+    ${is_stopped:-false} || exit $status' - \
     --num-cpus="$cpus" --object-store-memory=2000000000 --min-worker-port=0 --max-worker-port=0 \
     --dashboard-agent-listen-port=0 --disable-usage-stats "$@" &
   steps+=($!)
 }
 stop_ray() {
   for step in $(squeue --steps --jobs="$SLURM_JOB_ID" --noheader --format=%i | grep '\.[0-9]'); do
-    scancel --signal=TERM "$step" || true
+    scancel --quiet --signal=TERM "$step" || true
   done
   wait
 }
@@ -73,6 +78,7 @@ wait $driver || status=$?
 
 if $is_out_of_time && [ $status = 143 ]; then
   stop_ray
+  trap - EXIT
   scontrol requeue "$SLURM_JOB_ID"
 fi
 exit $status

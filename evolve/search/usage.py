@@ -59,4 +59,4 @@ class Usage:
     def _to_fill(self) -> str:
         population = math.ceil(self._workers / (self._overlap + 1)) * self._lanes
         overlap = math.ceil(self._workers / math.ceil(self._population / self._lanes)) - 1
-        return f"To fill them, start a run with ga.population = {population} or ga.overlap = {overlap}."
+        return f"To fill them: ga.population = {population}, or ga.overlap = {overlap}."

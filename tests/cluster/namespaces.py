@@ -41,7 +41,8 @@ class Cluster(ExitStack):
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_gcs_rpc_server_reconnect_timeout_s": "5",  # a driver outlives its head by this long
+            "RAY_health_check_timeout_ms": "3000",  # as in cluster/
+            "RAY_gcs_rpc_server_reconnect_timeout_s": "5",  # till a headless driver ends
             "PATH": f"{RAY.parent}:{os.environ['PATH']}",
         }
         self._temporary = self.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
@@ -57,7 +58,7 @@ class Cluster(ExitStack):
 
     def start(self, node, *options, cpus=1, env=None):
         if node not in self._linked:
-            self._link(node)
+            self.link(node)
         role = [f"--address={self.address}", f"--num-cpus={cpus}"]
         if node == HEAD:
             role = ["--head", "--num-cpus=0", *(options or ["--include-dashboard=false"])]
@@ -116,7 +117,7 @@ class Cluster(ExitStack):
         self.callback(ip, "netns", "delete", name)
         return name
 
-    def _link(self, node):
+    def link(self, node):
         name = self._add_namespace(node)
         self.callback(self.kill, node)
         self._linked.add(node)
@@ -139,8 +140,8 @@ class Cluster(ExitStack):
             ip("-n", name, "link", "set", device, "up")
 
 
-def write_project(folder):
-    """An objective that needs a sibling module and a listed file, and says where it ran."""
+def write_project(folder, population=12):
+    """An objective that needs a sibling module and a listed file."""
     files = {
         "sim.py": """
 import os, time
@@ -154,16 +155,17 @@ def drag(genes, seed):
         "shapes.py": "def bowl(g):\n    return (g['x'] - 1) ** 2 + abs(g['n'] - 7)\n",
         "offset.txt": "0.25",
         "secret.txt": "",
-        "search.toml": """
+        "search.toml": f"""
 [problem]
 kind = "function"
 objective = "sim.py:drag"
 files = ["offset.txt"]
 [genes]
-x = { type = "float", low = -5, high = 5 }
-n = { type = "int", low = 0, high = 99 }
+x = {{ type = "float", low = -5, high = 5 }}
+n = {{ type = "int", low = 0, high = 99 }}
 [ga]
 overlap = 1
+population = {population}
 [stop]
 generations = 1000000
 """,
