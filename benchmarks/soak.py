@@ -96,7 +96,7 @@ def main():
         assert history("run") == history("inline") and found["failures"] == 0
         assert found["evaluations"] == sum(row["status"] == "ok" for row in rows("inline"))
     print_table(
-        f"The same history, of {found['evaluations']:,} evaluations. Seconds to two more generations",
+        f"The same history, of {found['evaluations']:,} evaluations. Seconds to recover",
         ["fault", "times", "median", "longest"],
         [[fault, len(times), np.median(times), max(times)] for fault, times in seconds.items()],
     )

@@ -74,7 +74,7 @@ def pymoo_share(sigma):
 
 
 def driver_cost():
-    """CPU time of the driver's process, Ray's threads included, with one individual in each task."""
+    """The driver's CPU time, Ray's threads included, with one individual in each task."""
     marks = []
     evolve.minimize(
         lambda genes: time.sleep(0.13) or sum(genes.values()),
