@@ -1,8 +1,10 @@
 """CSV output."""
 
 import csv
+import io
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from itertools import chain, islice
 from typing import Any, TextIO
 
 import numpy as np
@@ -13,6 +15,7 @@ from evolve.ga.space import Description, gene_columns
 from evolve.store.history import History
 from evolve.store.records import Generation, Outcome
 
+ROWS_A_WRITE = 200
 STATUS_NAMES = {outcome: outcome.name.lower() for outcome in Outcome}
 
 
@@ -23,9 +26,11 @@ def as_text(cell: Any) -> Any:
 
 
 def write_csv(output: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(map(as_text, header))
-    writer.writerows(rows)
+    lines = chain([list(map(as_text, header))], rows)
+    while chunk := list(islice(lines, ROWS_A_WRITE)):  # containers often leave output unbuffered
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(chunk)
+        output.write(text.getvalue())
 
 
 def blank_nan(values: list[float]) -> list[float | None]:

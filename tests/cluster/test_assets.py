@@ -1,12 +1,12 @@
 import yaml
-from ray.autoscaler._private.util import validate_config
+from ray.autoscaler._private.util import prepare_config, validate_config
 
 from tests.support import ROOT
 
 
 def test_the_launcher_config_meets_rays_schema():
     config = yaml.safe_load((ROOT / "cluster/hosts.yaml").read_text())
-    validate_config(config)
+    validate_config(prepare_config(config))  # as `ray up` does
     assert config["max_workers"] == len(config["provider"]["worker_ips"])
 
 
