@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from evolve.errors import InputError, RunFailed
 from evolve.executors.private_ray import PrivateRay
@@ -16,7 +17,8 @@ log = logging.getLogger(__name__)
 # Disconnecting takes a moment, or for ever if Ray's own processes have been stopped.
 DISCONNECT_SECONDS = 20.0
 HURRIED_DISCONNECT_SECONDS = 0.7
-# Without these, a task on a node whose link is cut hangs for six minutes.
+# Without these, a task on a node whose link is cut hangs for six minutes. Workers need them too,
+# or they take the pings for abuse and drop any task that lasts a minute.
 KEEPALIVE = {
     "RAY_grpc_client_keepalive_time_ms": "10000",
     "RAY_grpc_client_keepalive_timeout_ms": "10000",
@@ -39,12 +41,11 @@ def ray_session(address: str | None, local_cpus: int, shows_output: bool) -> Ite
         debugger = "PYTHONBREAKPOINT"  # Ray points it at its own, for good
         cleanup.enter_context(variables({debugger: os.environ.get(debugger, "")}))
         if is_cluster:
-            unset = {name: value for name, value in KEEPALIVE.items() if name not in os.environ}
-            cleanup.enter_context(variables(unset))
+            cleanup.enter_context(variables(KEEPALIVE))
             _reread_settings()
         cleanup.callback(_disconnect)
         try:
-            _connect(address, shows_output)
+            _connect(address, shows_output, {"env_vars": KEEPALIVE} if is_cluster else None)
         except Exception as error:
             raise refusal(_explain(address, error)) from None
         yield is_cluster
@@ -73,7 +74,7 @@ def _reread_settings() -> None:
     AuthenticationTokenLoader.instance().reset_cache()
 
 
-def _connect(address: str, shows_output: bool) -> None:
+def _connect(address: str, shows_output: bool, runtime_env: dict[str, Any] | None) -> None:
     from unittest.mock import patch
 
     import ray
@@ -86,7 +87,12 @@ def _connect(address: str, shows_output: bool) -> None:
         # Under `uv run`, Ray would upload the working directory and build a second environment.
         patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
     ):
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=shows_output)
+        ray.init(
+            address,
+            logging_level=logging.ERROR,
+            log_to_driver=shows_output,
+            runtime_env=runtime_env,
+        )
 
 
 def _disconnect() -> None:

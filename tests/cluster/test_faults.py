@@ -100,3 +100,18 @@ def test_a_node_with_another_evolve_or_none_is_named(cluster, config, tmp_path):
         assert driver.returncode == 1 and message in stderr and cluster.host(node) in stderr
         assert "Traceback" not in stderr
         cluster.kill(node)
+
+
+def test_a_long_evaluation_outlasts_the_pings_that_detect_a_cut_link(cluster, config):
+    (config.parent / "sim.py").write_text(f"""
+import time
+def drag(genes):
+    with open({str(Path("tries").resolve())!r}, "a") as log:
+        log.write("x")
+    return time.sleep(70) or 1
+""")
+    for node in (HEAD, 2):
+        cluster.start(node)
+    with cluster.driver("run", config, "--out", "run", "--set=stop.evaluations=1") as driver:
+        assert driver.wait(150) == 0
+    assert Path("tries").read_text() == "x"
