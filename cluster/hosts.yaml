@@ -8,6 +8,7 @@
 #   evolve submit search.toml --address http://127.0.0.1:8265 --out /data/runs/a
 #
 # Use hosts that are yours alone: `ray down` stops every Ray process on them.
+# Run it before a second `ray up`.
 cluster_name: evolve
 provider:
   type: local

@@ -11,6 +11,7 @@
 #SBATCH --ntasks-per-node=1
 #SBATCH --signal=B:USR1@120
 #SBATCH --requeue
+#SBATCH --no-kill
 #SBATCH --open-mode=append
 set -euo pipefail
 
@@ -24,7 +25,11 @@ RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN
 export RAY_health_check_timeout_ms=3000  # a silent node is given up in half a minute
 
+is_out_of_time=false
+trap 'is_out_of_time=true' USR1
+
 head=$(hostname --ip-address | awk '{print $1}')
+[[ $head != 127.* ]] || head=$(hostname --all-ip-addresses | awk '{print $1}')
 port=$(python -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])')
 cpus=${SLURM_CPUS_PER_TASK:-1}
 export RAY_DIRECTORY=/tmp/evolve-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}
@@ -48,10 +53,13 @@ start_ray() {
   steps+=($!)
 }
 stop_ray() {
-  for step in $(squeue --steps --jobs="$SLURM_JOB_ID" --noheader --format=%i | grep '\.[0-9]'); do
-    scancel --quiet --signal=TERM "$step" || true
+  for _ in {1..20}; do  # a step may still be starting
+    [ -n "$(jobs -rp)" ] || return 0
+    for step in $(squeue --steps --jobs="$SLURM_JOB_ID" --noheader --format=%i | grep '\.[0-9]'); do
+      scancel --quiet --signal=TERM "$step" 2>/dev/null || true
+    done
+    sleep 1
   done
-  wait
 }
 steps=()
 trap stop_ray EXIT
@@ -59,7 +67,10 @@ trap stop_ray EXIT
 start_ray 1 --nodelist="$SLURMD_NODENAME" --head --node-ip-address="$head" --port="$port" \
   --include-dashboard=false --temp-dir="$RAY_DIRECTORY"
 until [ -e "$RAY_DIRECTORY/ray_current_cluster" ]; do
-  kill -0 "${steps[0]}" 2>/dev/null || { echo "Ray's head did not start." >&2; exit 1; }
+  if ! kill -0 "${steps[0]}" 2>/dev/null || [ $SECONDS -gt 600 ]; then
+    echo "Ray's head did not start." >&2
+    exit 1
+  fi
   sleep 1
 done
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
@@ -68,9 +79,9 @@ fi
 
 evolve run "$config" --out "$out" --address "$head:$port" "$@" &
 driver=$!
-is_out_of_time=false
 trap 'is_out_of_time=true; kill -TERM $driver' USR1
 trap 'kill -TERM $driver' TERM
+! $is_out_of_time || kill -TERM $driver
 # A trapped signal ends `wait` early, so wait until the driver has really gone.
 while kill -0 $driver 2>/dev/null; do wait $driver || true; done
 status=0

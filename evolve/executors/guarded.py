@@ -26,7 +26,7 @@ class Setup:
     threads: int
     luggage: Luggage | None  # None if the driver's files are at hand
 
-    def apply(self, scratch: Path, for_good: ExitStack) -> Evaluator:
+    def apply(self, scratch: Path, until_exit: ExitStack) -> Evaluator:
         if self.luggage is None:
             os.chdir(self.working_directory)
             sys.path += [str(entry) for entry in self.import_path if str(entry) not in sys.path]
@@ -40,7 +40,7 @@ class Setup:
             evaluator = pickle.loads(self.evaluator)
             evaluator.move_files(move)
         evaluator.prepare()
-        for_good.enter_context(limited_threads(self.threads))
+        until_exit.enter_context(limited_threads(self.threads))
         return evaluator
 
 
@@ -52,12 +52,12 @@ def serve() -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     faulthandler.enable((scratch / CRASH_REPORT).open("w"), all_threads=False)
-    evaluator, for_good = None, ExitStack()
+    evaluator, until_exit = None, ExitStack()
     while requests.peek(1):
         request, reply = pickle.load(requests), object()
         try:
             if evaluator is None:
-                evaluator = request.apply(scratch, for_good)
+                evaluator = request.apply(scratch, until_exit)
             else:
                 reply = evaluator.evaluate(request)
         except Failure as failure:

@@ -50,7 +50,7 @@ class RayExecutor:
         )(make_entry())
         self._shared = [ray.put((evaluator, settings))]
         self._in_flight: dict[Any, Batch] = {}
-        self._crashes: Counter[tuple[int, int]] = Counter()
+        self._crashes: Counter[tuple[int, int, str]] = Counter()
         self._slots, self._counted_at = -1, -math.inf
         self.workers = 1
 
@@ -131,7 +131,7 @@ class RayExecutor:
             self._backlog.put_back(batch[len(batch) // 2 :])
             self._backlog.put_back(batch[: len(batch) // 2])
             return []
-        individual = batch.generation, int(batch.positions[0])
+        individual = batch.generation, int(batch.positions[0]), cause
         self._crashes[individual] += 1
         if self._crashes[individual] <= retries:
             self._backlog.put_back(batch)

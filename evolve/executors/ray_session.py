@@ -29,8 +29,8 @@ KEEPALIVE = {
 def ray_session(address: str | None, local_cpus: int, shows_output: bool) -> Iterator[bool]:
     """Yields whether it is a cluster, whose nodes may come and go and need the user's files."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        is_callers_child = sys.modules["ray"]._private.worker._global_node.is_head()
-        yield not is_callers_child
+        was_started_here = sys.modules["ray"]._private.worker._global_node.is_head()
+        yield not was_started_here
         return
     with ExitStack() as cleanup:
         refusal, is_cluster = InputError if address else RunFailed, bool(address)

@@ -56,7 +56,8 @@ class CommandSettings(ObjectiveSettings):
     def listed_files(self) -> dict[str, Path]:
         """With the files beside the config that the command names, and their Python imports."""
         found = super().listed_files()
-        for place, word in enumerate(self.command):
+        for place, argument in enumerate(self.command):
+            word = argument.rpartition("=")[2] if argument.startswith("-") else argument
             is_beside = not Path(word).is_absolute() and ".." not in Path(word).parts
             if is_beside and (place or os.sep in word) and os.path.isfile(self.directory / word):  # noqa: PTH113
                 path, folder = self.directory / word, Path(word).parent
@@ -97,6 +98,18 @@ class CommandProblem(ObjectiveProblem):
     def move_files(self, move: Callable[[Path], Path]) -> None:
         self._files = {name: move(path) for name, path in self._files.items()}
 
+    @property
+    def _program(self) -> str | None:
+        """Its path, unless it is on PATH. It runs in place, where it may have resources."""
+        word = self._settings.command[0]
+        path = self._files.get(Path(word).as_posix(), self._settings.directory / word)
+        return str(path) if os.sep in word else None
+
+    def prepare(self) -> None:
+        """A node that lacks the program must fail the run, and not its individuals."""
+        if not shutil.which(program := self._program or self._settings.command[0]):
+            raise Failure(f"it has no program {program}.")
+
     def evaluate(self, batch: Batch) -> Results:
         genes = named_values(self.descriptions, batch.genes[0])
         seed = objective_seed(self.seed, batch.generation, int(batch.positions[0]))
@@ -135,10 +148,7 @@ class CommandProblem(ObjectiveProblem):
             return match[1] or (_as_argument(values[match[2]]) if match[2] in values else match[0])
 
         words = [PLACEHOLDER.sub(fill, word) for word in self._settings.command]
-        if os.sep in words[0]:
-            # It runs where it is, since a program may find its resources beside itself.
-            in_place = self._settings.directory / words[0]
-            words[0] = str(self._files.get(Path(words[0]).as_posix(), in_place))
+        words[0] = self._program or words[0]
         stdout, stderr = scratch.with_name("stdout.txt"), scratch.with_name("stderr.txt")
         # Files and not pipes: the output may be huge, and a background child may keep it open.
         with (scratch / GENES_FILE).open() as i, stdout.open("w") as o, stderr.open("w") as e:

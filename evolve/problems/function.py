@@ -100,6 +100,9 @@ class FunctionProblem(ObjectiveProblem):
 
     def move_files(self, move: Callable[[Path], Path]) -> None:
         self._target = self._target and self._target.moved(move)
+        names = getattr(self._function, "__globals__", {})
+        if names.get("__name__") == "__main__" and "__file__" in names:  # it came by value
+            names["__file__"] = str(move(Path(names["__file__"])))
 
     def prepare(self) -> None:
         if self._function is None and self._target:

@@ -5,8 +5,8 @@ import dis
 import functools
 import hashlib
 import inspect
-import site
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -51,26 +51,27 @@ def module_files(parts: list[str], root: Path) -> Iterator[Path]:
 
 
 def modules_behind(function: Any) -> list[Path]:
-    """The user's own modules that a callable may need: those loaded, and those they import."""
-    installed = [
-        Path(path).resolve() for path in (sys.prefix, sys.base_prefix, site.USER_BASE) if path
-    ]
-    package = Path(__file__).resolve().parent.parent
+    """The project's modules that a callable may need. Other packages are the node's to have."""
+    function = _unwrapped(getattr(function, "func", function))
+    home, script = inspect.getmodule(function), getattr(sys.modules["__main__"], "__file__", None)
+    starts = [(Path(script).resolve(), Path(script).resolve().parent)] if script else []
+    if home and home.__name__ != "__main__" and getattr(home, "__file__", None):
+        file = Path(str(home.__file__)).resolve()
+        starts.append((file, file.parents[home.__name__.count(".") + (file.stem == "__init__")]))
+    if not script:  # a notebook's imports are in no file
+        steps = _instructions(function.__code__) if inspect.isfunction(function) else ()
+        names = [*sys.modules, *(step.argval for step in steps if step.opname == "IMPORT_NAME")]
+        starts += [(f, Path.cwd()) for n in names for f in module_files(n.split("."), Path.cwd())]
+    own = (start for start in set(starts) if start[0].is_file() and not is_installed(start[0]))
+    found = {path for start in own for path in local_modules(*start).values()}
+    return sorted(path for path in found if not is_installed(path))
 
-    def is_users(path: Path) -> bool:
-        return not any(map(path.is_relative_to, (*installed, package)))
 
-    roots = [root for entry in sys.path if is_users(root := Path(entry).resolve())]
-    names = [name for name in sys.modules if name != "__main__"]
-    if inspect.isfunction(function):  # a notebook's imports are in no file
-        names += [s.argval for s in _instructions(function.__code__) if s.opname == "IMPORT_NAME"]
-    starts = [(f, root) for root in roots for n in names for f in module_files(n.split("."), root)]
-    if script := getattr(sys.modules.get("__main__"), "__file__", None):
-        starts.append((Path(script).resolve(), Path(script).resolve().parent))
-    found = (
-        local_modules(*start) for start in set(starts) if start[0].is_file() and is_users(start[0])
-    )
-    return sorted({path for modules in found for path in modules.values() if is_users(path)})
+def is_installed(path: Path) -> bool:
+    """Whether a module is Python's, evolve's, or one that pip put in place."""
+    folders = Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parent.parent
+    is_pips = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_pips or any(map(path.resolve().is_relative_to, folders))
 
 
 def fingerprint(function: Any) -> bytes:

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from evolve.errors import InputError
 from evolve.executors.jobs import submit_job
+from evolve.problems.python_sources import is_installed
 from evolve.search.config_file import make_config, parse_assignment, read_toml
 from evolve.search.plan import digests_of
 
@@ -25,10 +26,13 @@ def submit(config_path: Path, url: str, out: str, assignments: Sequence[str] = (
     overrides = dict(map(parse_assignment, assignments))
     problem = make_config(read_toml(config_path), overrides, config_path.parent).problem
     digests_of(problem)  # names any file that is missing
-    sources = [source for source in problem.sources().values() if isinstance(source, Path)]
+    for entry in getattr(problem, "files", ()):
+        if Path(entry).expanduser().is_absolute():
+            raise InputError(f"problem.files: to be sent, {entry} must be relative to the config.")
+    sources = [s for s in problem.sources().values() if isinstance(s, Path) and not is_installed(s)]
     files = [Path(os.path.normpath(file)) for file in (config_path.resolve(), *sources)]
     root = Path(os.path.commonpath([file.parent for file in files]))
-    # The config may have absolute paths, so every path is given anew.
+    # The config may have absolute paths, so its path settings are given anew.
     moved = problem.moved(lambda path: Path(os.path.relpath(path, root)))
     settings = [*assignments, *(f"problem.{key}={json.dumps(str(v))}" for key, v in moved.items())]
     command = ["python", "-m", "evolve", "run", str(files[0].relative_to(root)), "--out", out]

@@ -59,7 +59,8 @@ def test_every_kind_of_objective_reaches_a_node_that_joins_late(cluster, config)
 import evolve, shapes
 def main_function(genes):
     import sim
-    return shapes.bowl(genes) + float(open("offset.txt").read())
+    beside = open(__file__.replace("script.py", "offset.txt")).read()
+    return shapes.bowl(genes) + float(open("offset.txt").read()) + float(beside)
 def closure(scale):
     return lambda genes: scale * main_function(genes)
 genes = {"x": evolve.Float(-5, 5), "n": 7}
