@@ -36,6 +36,8 @@ class Cluster(ExitStack):
     def __init__(self, hidden):
         super().__init__()
         self._hidden, self._name, self._linked = hidden, f"ev{secrets.token_hex(3)}", set()
+        # Ray looks through all processes for a head at its address, so each cluster has its own.
+        self._subnet = f"10.{secrets.randbelow(256)}.{secrets.randbelow(256)}"
         self.address = f"{self.host(HEAD)}:6379"
         self.environment = {
             "RAY_AUTH_MODE": "token",
@@ -49,9 +51,8 @@ class Cluster(ExitStack):
         self._switch = self._add_namespace("switch")
         ip("-n", self._switch, "link", "add", "bridge", "up", "type", "bridge")
 
-    @staticmethod
-    def host(node):
-        return f"10.77.0.{node}"
+    def host(self, node):
+        return f"{self._subnet}.{node}"
 
     def inside(self, node):
         return "ip", "netns", "exec", f"{self._name}-{node}"

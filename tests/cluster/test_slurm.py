@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -88,6 +89,7 @@ def test_a_job_stops_before_its_time_limit_is_requeued_and_reports_its_true_stat
     end = f"--set=stop.generations={generations('run') + 3}"
     # A change made between two turns, which the requeued command must not undo.
     assert cli("resume", "run", "--finish", end).returncode == 0
+    time.sleep(3)  # Slurm refuses a launch in the second in which it revoked the last one
     slurm("scontrol", "update", f"job={job}", "StartTime=now")
     wait_for(lambda: describe(job)["JobState"] in ("COMPLETED", "FAILED"), 200)
     assert (describe(job)["ExitCode"], describe(job)["Restarts"]) == ("0:0", "1"), Path(
