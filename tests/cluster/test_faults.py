@@ -40,7 +40,8 @@ def test_the_history_is_the_inline_one_through_every_fault(cluster, config):
         go_on()
         cluster.kill(HEAD, sparing=driver.pid)
         assert driver.wait(120) != 0
-    cluster.kill(4)
+    for node in (2, 4):
+        cluster.kill(node)
     for node in (HEAD, 3):
         cluster.start(node)
     with cluster.driver(*command):
