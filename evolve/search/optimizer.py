@@ -64,7 +64,8 @@ class Optimizer:
             )
         results = Results.join([self._read(answer) for answer in answers])
         self._breeder.open[0].receive(Evaluated(self._asked, results, Worker("", 0, ""), 0, 0), 0)
-        self._breeder.tell(seconds=0)
+        with limited_threads(1):
+            self._breeder.tell(seconds=0)
         self._asked = None
 
     @property
