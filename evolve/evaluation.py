@@ -41,6 +41,10 @@ class Results:
     causes: dict[int, str] = field(default_factory=dict)
     files: dict[int, bytes] = field(default_factory=dict)  # a zip of what a possible winner wrote
 
+    def standing(self, row: int, signs: Sequence[float]) -> tuple[float, ...]:
+        """A row's violation and costs. The lower tuple is the better."""
+        return 0 if self.violations is None else self.violations[row], *self.values[row] * signs
+
     @classmethod
     def join(cls, parts: Sequence["Results"]) -> "Results":
         if len(parts) == 1:

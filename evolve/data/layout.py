@@ -32,8 +32,11 @@ class Layout:
     numeric: list[int]  # the columns that hold numbers
     names: list[str] | None
     other_names: list[str] | None  # a second header row: units, or groups of columns
-    header_rows: int
     score: int  # how well this reading explains the file, to compare separators and sheets
+
+    @property
+    def header_rows(self) -> int:
+        return (self.names is not None) + (self.other_names is not None)
 
 
 def find_layout(rows: Sequence[Row]) -> Layout | None:
@@ -82,9 +85,7 @@ def find_layout(rows: Sequence[Row]) -> Layout | None:
         sum(map(str.isdigit, sample[i][c])) for i in body for c in numeric if is_number[i][c]
     )
     names, other_names, *_ = *headers, None, None
-    return Layout(
-        start, width, numeric, names, other_names, len(headers), digits * (2 if names else 1)
-    )
+    return Layout(start, width, numeric, names, other_names, digits * (2 if names else 1))
 
 
 def _headers(rows: Sequence[Row], start: int, width: int) -> list[list[str]]:

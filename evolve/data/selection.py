@@ -22,10 +22,12 @@ def select_dataset(
     target_columns = [table.column(name) for name in targets]
     if inputs is None:
         others = [c for c in table.columns if not any(c is target for target in target_columns)]
-        input_columns = [column for column in others if not _why_unusable(column, table.rows)]
+        input_columns = []
         for column in others:
             if reason := _why_unusable(column, table.rows):
                 notes.append(f"Left out column {column.name!r}: {reason}.")
+            else:
+                input_columns.append(column)
     else:
         input_columns = [table.column(name) for name in inputs]
     if not input_columns:

@@ -86,10 +86,9 @@ class MlpTrainer:
         draws.flags.writeable = False  # as Ray delivers it, so that one kernel serves both
         training = Training(plans, draws, chosen, allocate(len(weights)), past, sums, traces)
         stretch = max(1, 4 * CALL_SIZE // (len(self.x) * len(weights)))
+        train = self.kernels.train
         for first in range(0, epochs, stretch):
-            self.kernels.train(
-                self.x, self.d, network, training, first, min(first + stretch, epochs)
-            )
+            train(self.x, self.d, network, training, first, min(first + stretch, epochs))
             if not np.isfinite(weights).all(axis=0).any():
                 break  # every lane has diverged
         return trained
@@ -109,9 +108,9 @@ class Trained:
     def measure(self, x: Patterns, d: Patterns) -> tuple[Floats, Floats]:
         """For every lane: each target's sum of squared errors, and the largest error."""
         totals, largest = np.zeros((d.shape[1], LANES)), allocate(1)
+        errors = self.trainer.kernels.errors
         for first in range(0, len(x), BLOCK_ROWS):
             rows, squares = slice(first, first + BLOCK_ROWS), allocate(d.shape[1])
-            errors = self.trainer.kernels.errors
             errors(x[rows], d[rows], self.lanes, squares, largest)
             totals += squares
         return totals, largest[0].astype(np.float64)

@@ -117,8 +117,7 @@ class CommandProblem(ObjectiveProblem):
             scratch = Path(folder, "scratch")
             given = self._furnish(scratch, genes)
             results = read_answer(self._run(scratch, {"seed": seed, **genes}), self.objectives)
-            violation = 0 if results.violations is None else results.violations[0]
-            if not results.causes and (violation, *results.values[0] * self.signs) < batch.record:
+            if not results.causes and results.standing(0, self.signs) < batch.record:
                 return replace(results, files={0: _zip_output(scratch, given)})
         return results
 

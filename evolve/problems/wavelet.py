@@ -74,7 +74,7 @@ class WaveletSettings(learning.DataSettings):
             power = f"m{module}_{unit}"
             genes[power] = Int(*self.dilation_powers)
             highest = getattr(given.get(power), "high", self.dilation_powers[1])
-            genes[f"t{module}_{unit}"] = Translation(power, min(highest, MAX_POWER))
+            genes[f"t{module}_{unit}"] = Translation(power, highest)
         for name, gene in given.items():
             limit = MAX_POWER if name.startswith("m") else 100 * 2**MAX_POWER
             if not isinstance(gene, Int | Float) or max(-gene.low, gene.high) > limit:

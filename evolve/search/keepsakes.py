@@ -23,14 +23,8 @@ class Keepsakes:
     def offer(self, evaluated: Evaluated) -> None:
         batch, results = evaluated.batch, evaluated.results
         for row, content in results.files.items():
-            violation = 0 if results.violations is None else results.violations[row]
             # A later generation takes the slot over; within one, the better and then the earlier.
-            rank = [
-                -batch.generation,
-                violation,
-                *results.values[row] * self._signs,
-                batch.positions[row],
-            ]
+            rank = [-batch.generation, *results.standing(row, self._signs), batch.positions[row]]
             name = self._slot(batch.generation)
             if name not in self._kept or rank < self._kept[name]["rank"].tolist():
                 self._keep(name, {"rank": np.array(rank), "zip": np.frombuffer(content, np.uint8)})

@@ -9,6 +9,7 @@ from evolve.networks.mlp_trainer import MlpTrainer
 from evolve.networks.model import Scaling
 from evolve.problems.learning import patterns
 from evolve.problems.schedule_trials import plans_of
+from tests.networks.finite_differences import assert_gradients_match
 from tests.networks.mlp_reference import Reference
 
 RECIPES = [
@@ -46,14 +47,7 @@ def reference_of(trainer, weights):
 def test_the_reference_gradients_match_finite_differences(trainer):
     network = reference_of(trainer, starts_of(trainer, 1).weights[0])
     x, d = trainer.x[3].astype(float), trainer.d[3]
-    for layer, gradient in zip(network.layers, network.gradients(x, d), strict=True):
-        for index in np.ndindex(layer.shape):
-            layer[index] += 1e-6
-            above = network.loss(x, d)
-            layer[index] -= 2e-6
-            below = network.loss(x, d)
-            layer[index] += 1e-6
-            assert gradient[index] == pytest.approx((above - below) / 2e-6, abs=1e-7)
+    assert_gradients_match(lambda: network.loss(x, d), network.layers, network.gradients(x, d))
 
 
 @pytest.mark.parametrize(

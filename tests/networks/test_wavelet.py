@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from evolve.networks import wavelet_trainer
 from evolve.networks.wavelet_trainer import Shape, WaveletTrainer
+from tests.networks.finite_differences import assert_gradients_match
 from tests.networks.wavelet_reference import Reference
 
 PAPER_SHAPE = Shape(3, 5, 1, 0)
@@ -30,14 +31,7 @@ def test_the_reference_gradients_match_finite_differences(hidden):
     network.w, network.v = rng.normal(size=network.w.shape), rng.normal(size=network.v.shape)
     x, d = 0.6, np.array([0.5, -1.0])
     arrays = network.w, network.v, network.u
-    for weights, gradient in zip(arrays, network.gradients(x, d), strict=True):
-        for index in np.ndindex(weights.shape):
-            weights[index] += 1e-6
-            above = network.log_likelihood(x, d)
-            weights[index] -= 2e-6
-            below = network.log_likelihood(x, d)
-            weights[index] += 1e-6
-            assert gradient[index] == pytest.approx((above - below) / 2e-6, abs=1e-7)
+    assert_gradients_match(lambda: network.log_likelihood(x, d), arrays, network.gradients(x, d))
 
 
 @pytest.mark.parametrize(
