@@ -24,7 +24,7 @@ def random_search(seed, budget):
     genes = problem.space.decode(np.random.default_rng(seed).random((budget, 30)))
     values = problem.evaluate(Batch(0, np.arange(budget), genes)).values[:, 0]
     no_notebook = SimpleNamespace(load=lambda name: None, save=lambda name, arrays: None)
-    product = problem.finish(genes[values.argmin()], no_notebook)
+    product = problem.finish(genes[[values.argmin()]], no_notebook)
     return budget, values.min(), product.metrics["test_rmse"]
 
 

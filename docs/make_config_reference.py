@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from evolve.search.config import Config
+from evolve.search.config import Config, section_schemas
 
 PAGE = Path(__file__).with_name("config.md")
 INTRODUCTION = """\
@@ -45,18 +45,17 @@ def table(properties):
 
 
 def reference():
-    schema = Config.model_json_schema()
-    sections = schema["properties"]
-    parts = [INTRODUCTION, table({"seed": sections.pop("seed")})]
-    for name, section in sections.items():
+    sections = section_schemas()
+    del sections["seed"]
+    parts = [INTRODUCTION, table({"seed": Config.model_json_schema()["properties"]["seed"]})]
+    for name, forms in sections.items():
         parts.append(f"## {name}\n")
         if name == "genes":
             parts.append(GENES)
-            continue
-        for option in section.get("oneOf", [section]):
-            properties = dict(schema["$defs"][option["$ref"].rpartition("/")[2]]["properties"])
-            for tag in properties.keys() & {"kind", "method"}:
-                parts.append(f'### {tag} = "{properties.pop(tag)["const"]}"\n')
+        for properties in forms:
+            tags = [tag for tag in ("kind", "trainer", "method") if tag in properties]
+            if heading := ", ".join(f'{tag} = "{properties.pop(tag)["const"]}"' for tag in tags):
+                parts.append(f"### {heading}\n")
             parts.append(table(properties))
     return "\n".join(parts)
 

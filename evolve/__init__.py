@@ -23,6 +23,7 @@ __all__ = [
     "Permutation",
     "Result",
     "RunFailed",
+    "fit",
     "load_model",
     "minimize",
     "resume",
@@ -32,7 +33,7 @@ __all__ = [
 if TYPE_CHECKING:
     from evolve.ga.genes import Choice, Float, Int, Permutation
     from evolve.networks.dynamic_rate import DynamicRate
-    from evolve.search.api import resume, run
+    from evolve.search.api import fit, resume, run
     from evolve.search.minimize import minimize
     from evolve.search.optimizer import Optimizer
     from evolve.search.result import Result
@@ -47,6 +48,7 @@ _HOMES = {
     "Optimizer": "search.optimizer",
     "Permutation": "ga.genes",
     "Result": "search.result",
+    "fit": "search.api",
     "load_model": "store.models",
     "minimize": "search.minimize",
     "resume": "search.api",
@@ -55,6 +57,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "sklearn":
+        return import_module("evolve.sklearn")
     if name not in _HOMES:
         raise AttributeError(f"module 'evolve' has no attribute {name!r}")
     return getattr(import_module(f"evolve.{_HOMES[name]}"), name)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 MAX_POINTS = 2000
 EXTREMES = np.argmin, np.argmax
 
-Style = Literal["line", "dashes", "points"]
+Style = Literal["line", "dashes", "points", "bars"]
 
 
 class Series(TypedDict):
@@ -23,7 +23,10 @@ class Panel(TypedDict):
     x_label: str
     y_label: str
     series: list[Series]
+    log_x: NotRequired[bool]
     log_y: NotRequired[bool]
+    x_ticks: NotRequired[list[str]]  # the names of x = 0, 1, 2 ...
+    is_detail: NotRequired[bool]  # for the report alone
 
 
 Table = list[list[str]]  # the header, and then the rows
@@ -33,6 +36,7 @@ Figures = dict[str, list[Panel]]  # by file name, without its ending
 def series(label: str, style: Style, x: ArrayLike, y: ArrayLike) -> Series:
     """At most about `MAX_POINTS` points. A line keeps its ends, and each stretch's extremes."""
     points = np.array([x, y], dtype=np.float64)
+    points = points[:, np.isfinite(points).all(axis=0)]
     if (count := points.shape[1]) > MAX_POINTS:
         kept = np.linspace(0, count - 1, MAX_POINTS).round().astype(int)
         if style == "line":

@@ -23,7 +23,7 @@ ROOT = Path(__file__).parent.parent
 CONFIGS = ROOT / "configs"
 PAPER = CONFIGS / "wavelet-paper.toml"
 SMALL = {
-    "problem": {"kind": "wavelet", "epochs": 5, "final_epochs": 20},
+    "problem": {"kind": "wavelet", "trainer": "paper", "epochs": 5, "final_epochs": 20},
     "ga": {"method": "classic", "population": 20},
     "stop": {"generations": 4},
 }

@@ -20,10 +20,12 @@ app = typer.Typer(
 )
 for command in (
     searching.run,
+    searching.fit,
     searching.resume,
     searching.submit,
     reading.status,
     reading.history,
+    reading.inspect,
     reading.predict,
 ):
     app.command()(command)

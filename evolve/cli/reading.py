@@ -1,4 +1,4 @@
-"""Commands that read a run or a model."""
+"""Commands that read a run, a model or a table."""
 
 import json
 import sys
@@ -9,6 +9,12 @@ from typer import Argument, Option
 
 Directory = Annotated[Path, Argument(metavar="DIR", help="A run's directory.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+ModelPath = Annotated[Path, Argument(metavar="DIR_OR_MODEL", help="A run, or its model.json.")]
+TableFile = Annotated[Path, Argument(help="CSV, TSV, space-separated text or a spreadsheet.")]
+Missing = Annotated[
+    list[str] | None, Option(metavar="VALUE", help="It stands for a missing value, as -999 may.")
+]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="Which sheet of a workbook to read.")]
 
 
 def status(directory: Directory, as_json: AsJson = False) -> None:
@@ -31,12 +37,31 @@ def history(
     write_history(sys.stdout, History(directory), timings)
 
 
-def predict(
-    model: Annotated[Path, Argument(metavar="DIR_OR_MODEL", help="A run, or its model.json.")],
-    table: Annotated[Path, Argument(help="A table with the model's input columns.")],
+def inspect(
+    table: TableFile, as_json: AsJson = False, missing: Missing = None, sheet: Sheet = None
 ) -> None:
-    """Print a model's prediction for each row of a table, as CSV."""
-    from evolve.report.predictions import write_predictions
+    """Show how a table is understood."""
+    from evolve.report.inspection import describe, inspect_table
+
+    found = inspect_table(table, missing or (), sheet)
+    print(json.dumps(found, indent=2, ensure_ascii=False) if as_json else describe(found))
+
+
+def predict(
+    model: ModelPath,
+    table: TableFile,
+    simulate: Annotated[
+        bool, Option("--simulate", help="Run a model of a series on its own outputs.")
+    ] = False,
+    warmup: Annotated[
+        int | None,
+        Option(metavar="ROWS", help="Measured rows to start from; by default the longest lag."),
+    ] = None,
+    missing: Missing = None,
+    sheet: Sheet = None,
+) -> None:
+    """Print a model's prediction for each row of a table, as CSV. Columns are matched by name."""
+    from evolve.report.predictions import Predictor
     from evolve.store.models import load_model
 
-    write_predictions(sys.stdout, load_model(model), table)
+    Predictor(load_model(model), simulate, warmup).write(sys.stdout, table, missing or (), sheet)

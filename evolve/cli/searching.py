@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import evolve
-from evolve.cli.reading import Directory, status
+from evolve.cli.reading import Directory, Missing, Sheet, TableFile, status
 
 Out = Annotated[
     Path | None,
@@ -46,6 +46,44 @@ def run(
     """Run a search, or continue it if --out already holds it."""
     placement = {"executor": executor, "workers": workers, "address": address}
     search(evolve.run, assignments, config=config, out=out, seed=seed, **placement)
+
+
+def fit(
+    table: TableFile,
+    targets: Annotated[list[str], Option("--target", metavar="COLUMN", help="What to predict.")],
+    inputs: Annotated[
+        list[str] | None,
+        Option("--input", metavar="COLUMN", help="What to predict from; by default all the rest."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="What not to predict from.")
+    ] = None,
+    series: Annotated[
+        bool, Option("--series", help="The rows are steps in time: read earlier rows too.")
+    ] = False,
+    missing: Missing = None,
+    genuine: Annotated[
+        list[float] | None,
+        Option(metavar="VALUE", help="It looks like a code for missing, but was measured."),
+    ] = None,
+    sheet: Sheet = None,
+    max_parameters: Annotated[
+        int | None, Option(metavar="N", help="The model's size, at most; by default 2,000.")
+    ] = None,
+    out: Out = None,
+    seed: Seed = None,
+    assignments: Assignments = None,
+    executor: Executor = "auto",
+    workers: Workers = None,
+    address: Address = None,
+) -> None:
+    """Design a compact model of a table. Repeat an option for each column or value."""
+    columns = {"targets": targets, "inputs": inputs, "exclude": exclude}
+    reading = {"missing": missing, "genuine": genuine, "sheet": sheet}
+    model = {"series": series, "max_parameters": max_parameters}
+    placement = {"executor": executor, "workers": workers, "address": address}
+    options = columns | reading | model | placement
+    search(evolve.fit, assignments, table=table, out=out, seed=seed, **options)
 
 
 def resume(

@@ -51,7 +51,7 @@ def read_table(path: Path, missing: Collection[str] = (), sheet: str | None = No
         values, fault = cells.numbers(marks, name, body)
         may_index = not columns and layout.names is not None and _INDEX_NAME.fullmatch(heading)
         is_index = bool(may_index) and _counts_rows(values)
-        columns.append(Column(name, values, (), aliases, is_index, fault))
+        columns.append(Column(name, values, cells.written, aliases, is_index, fault))
         if cells.unit:
             notes.append(f"Read column {name!r} without its unit, {cells.unit!r}.")
     return Table(str(path), len(body), columns, layout.names is not None, notes)
@@ -80,7 +80,7 @@ class _Cells:
     """One column's cells. Plain numbers are read in bulk, and each other spelling once."""
 
     def __init__(self, cells: Sequence[str], missing: Collection[str]) -> None:
-        self._cells = cells
+        self.written = cells
         self._codes = [number.with_point for number in map(parse_number, missing) if number]
         self._plain = _plain_numbers(cells)
         spellings = set(cells[:1000] if self._plain is not None else cells)
@@ -97,11 +97,11 @@ class _Cells:
         self.marks = proven_marks(self._numbers.values()) if self.is_numeric else set()
 
     def _mostly_numbers(self) -> bool:
-        present = [cell in self._numbers for cell in self._cells if cell not in self._absent]
+        present = [cell in self._numbers for cell in self.written if cell not in self._absent]
         return 2 * sum(present) > len(present) or not present
 
     def texts(self) -> list[str]:
-        return ["" if cell in self._absent else cell.strip() for cell in self._cells]
+        return ["" if cell in self._absent else cell.strip() for cell in self.written]
 
     def numbers(
         self, table_marks: set[DecimalMark], name: str, rows: Sequence[Row]
@@ -114,12 +114,12 @@ class _Cells:
         if self._plain is not None and mark == "." and not is_in_doubt:
             values, unread = self._plain, set()
         else:
-            spellings = set(self._cells) - self._absent
+            spellings = set(self.written) - self._absent
             known = (
                 self._numbers if self._plain is None else {c: parse_number(c) for c in spellings}
             )
             read = {cell: number.read(mark) for cell, number in known.items() if number}
-            values = np.array([read.get(cell) for cell in self._cells], dtype=np.float64)
+            values = np.array([read.get(cell) for cell in self.written], dtype=np.float64)
             unread = spellings - read.keys()
             if len(marks) != 1:
                 ambiguous = (
@@ -133,10 +133,10 @@ class _Cells:
             (doubtful, "is ambiguous: is that a decimal mark? Save it without thousands marks."),
         ):
             if cells:
-                row = next(i for i, cell in enumerate(self._cells) if cell in cells)
+                row = next(i for i, cell in enumerate(self.written) if cell in cells)
                 return (
                     values,
-                    f"line {rows[row].line}: {self._cells[row]!r} in {name!r} {complaint}",
+                    f"line {rows[row].line}: {self.written[row]!r} in {name!r} {complaint}",
                 )
         return values, ""
 

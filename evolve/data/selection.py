@@ -1,62 +1,150 @@
 """From a table to a dataset: which columns, which rows, and which are kept back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from evolve.data.dataset import Dataset, Rows
+from evolve.data.clocks import check_order
+from evolve.data.dataset import Dataset, Flags, Rows, is_whole
+from evolve.data.missing_codes import find_code
+from evolve.data.roles import MAX_CATEGORIES, categories_of, why_no_input
 from evolve.data.table import Column, Table, TableError
 
-MIN_ROWS = 5
+MIN_ROWS, MIN_SERIES_ROWS = 5, 30
+LEAST_KEPT = 0.7  # inputs that would cost more of the rows than this leaves are left out instead
+SIZES = 1e-100, 1e100  # the squares of numbers beyond these cannot be added up
 
 
-def select_dataset(
-    table: Table,
-    targets: Sequence[str],
-    inputs: Sequence[str] | None,
-    holdout: float,
-    rng: np.random.Generator,
-) -> tuple[Dataset, list[str]]:
-    """The dataset, and notes on what was left out. By default every other column is an input."""
-    notes = list(table.notes)
-    target_columns = [table.column(name) for name in targets]
-    if inputs is None:
-        others = [c for c in table.columns if not any(c is target for target in target_columns)]
-        input_columns = []
-        for column in others:
-            if reason := _why_unusable(column, table.rows):
-                notes.append(f"Left out column {column.name!r}: {reason}.")
-            else:
-                input_columns.append(column)
-    else:
-        input_columns = [table.column(name) for name in inputs]
-    if not input_columns:
-        raise TableError(f"{table.source} has no column of numbers to use as an input.")
-    chosen = [*input_columns, *target_columns]
-    if len(set(map(id, chosen))) < len(chosen):
-        raise TableError("A column is named twice among the inputs and targets.")
+@dataclass
+class Selection:
+    """By default every column that is not a target is an input, if it can be one."""
 
-    values = table.numbers(chosen)
-    values = values[~np.isnan(values).any(axis=1)]
-    if len(values) < MIN_ROWS:
-        raise TableError(
-            f"{table.source} has {len(values)} rows with a value in each of "
-            f"{[column.name for column in chosen]}; at least {MIN_ROWS} are needed."
+    table: Table
+    is_series: bool = False
+    takes_categories: bool = False
+    genuine: Collection[float] = ()  # values that look like codes for missing, but are not
+    notes: list[str] = field(default_factory=list)  # on all that was left out or encoded
+
+    def dataset(
+        self,
+        targets: Sequence[str],
+        inputs: Sequence[str] | None,
+        excluded: Sequence[str],
+        holdout: float,
+        rng: np.random.Generator,
+    ) -> Dataset:
+        table = self.table
+        target_columns, given, unwanted = (
+            [table.column(name) for name in names] for names in (targets, inputs or (), excluded)
         )
-    if len(values) < table.rows:
-        notes.append(f"Left out {table.rows - len(values)} of {table.rows} rows: missing values.")
-    rows = Rows(*np.hsplit(values, [len(input_columns)]))
-    names = [tuple(column.name for column in part) for part in (input_columns, target_columns)]
-    return Dataset.of(names[0], names[1], *rows.shuffled(rng).split(holdout)), notes
+        named = [*target_columns, *given, *unwanted]
+        if twice := [c.name for place, c in enumerate(named) if c in named[:place]]:
+            raise TableError(f"Column {twice[0]!r} is named twice as a target, input or exclusion.")
+        d = table.numbers(target_columns)
+        others = [column for column in table.columns if column not in named]
+        if self.is_series:
+            self.notes += check_order(others, table.source)
+        columns = self._default_inputs(others) if inputs is None else given
+        for column in (*target_columns, *columns):
+            table.column(column.name)  # refuses a name that two columns share
+            self._check_values(column)
+        if inputs is None:
+            columns = self._without_gappy(columns, is_whole(d))
+        if not columns and not self.is_series:
+            raise TableError(
+                " ".join([f"{table.source} has no column to use as an input.", *self.notes])
+            )
 
+        categories = {c.name: self._categories(c) for c in columns if c.values is None}
+        x = np.empty((table.rows, len(columns)))
+        for place, column in enumerate(columns):
+            if levels := categories.get(column.name):
+                x[:, place] = [levels.index(cell.casefold()) for cell in column.cells]
+            else:
+                x[:, [place]] = table.numbers([column])
+        rows = self._series_rows(Rows(x, d)) if self.is_series else self._rows(Rows(x, d), rng)
+        input_names, target_names = (tuple(c.name for c in cs) for cs in (columns, target_columns))
+        return Dataset(input_names, target_names, *rows.split(holdout), categories)
 
-def _why_unusable(column: Column, rows: int) -> str | None:
-    if column.is_index:
-        return "it numbers the rows"
-    if column.missing == rows:
-        return "it is empty"
-    if column.values is None:
-        return "it holds text"
-    if not column.fault and np.nanmin(column.values) == np.nanmax(column.values):
-        return "it is constant"
-    return None
+    def _default_inputs(self, candidates: list[Column]) -> list[Column]:
+        kept = []
+        for column in candidates:
+            reason = why_no_input(column, self.is_series)
+            if not reason and column.values is None and not self.takes_categories:
+                reason = "it holds text"
+            if reason:
+                self.notes.append(f"Left out column {column.name!r}: {reason}.")
+            else:
+                kept.append(column)
+        return kept
+
+    def _without_gappy(self, columns: list[Column], has_target: Flags) -> list[Column]:
+        gaps = {c: np.isnan(c.values[has_target]) for c in columns if c.values is not None}
+        lacking = sum(gaps.values(), start=np.zeros(has_target.sum(), int))
+        for column in sorted(gaps, key=lambda column: -gaps[column].sum()):
+            if np.count_nonzero(lacking == 0) >= LEAST_KEPT * len(lacking) or len(columns) == 1:
+                break
+            columns, lacking = [c for c in columns if c is not column], lacking - gaps[column]
+            self.notes.append(
+                f"Left out column {column.name!r}: it is missing in {column.missing:,} of "
+                f"{self.table.rows:,} rows. Name the inputs to keep it and lose those rows."
+            )
+        return columns
+
+    def _check_values(self, column: Column) -> None:
+        if column.missing == self.table.rows:
+            raise TableError(f"Column {column.name!r} of {self.table.source} is empty.")
+        if column.values is None or column.fault:
+            return
+        if suspect := find_code(column.values[~np.isin(column.values, list(self.genuine))]):
+            value = f"{suspect.value:.15g}"
+            raise TableError(
+                f"{suspect.describe(column.name)} If that stands for a missing value, add "
+                f"--missing {value}; if it was measured, add --genuine {value}. "
+                "In a config, these are problem.missing and problem.genuine."
+            )
+        if (size := np.nanmax(abs(column.values))) and not SIZES[0] < size < SIZES[1]:
+            raise TableError(f"Column {column.name!r} reaches {size:.3g}. Give it in other units.")
+
+    def _categories(self, column: Column) -> tuple[str, ...]:
+        if not self.takes_categories:
+            self.table.numbers([column])  # refuses it, with an example of its text
+        categories = categories_of(column)
+        if len(categories) > MAX_CATEGORIES:
+            raise TableError(
+                f"Column {column.name!r} holds {len(categories):,} different texts, "
+                f"and an input may have {MAX_CATEGORIES} categories at most."
+            )
+        listed = ", ".join(repr(category) if category else "missing" for category in categories)
+        self.notes.append(f"Read column {column.name!r} as categories: {listed}.")
+        return categories
+
+    def _rows(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        whole = np.flatnonzero(is_whole(np.hstack(rows)))
+        if gaps := len(rows.x) - len(whole):
+            self.notes.append(f"Left out {gaps:,} of {len(rows.x):,} rows: missing values.")
+        self._need(len(whole), MIN_ROWS, "rows with every input and target")
+        rows = rows.take(whole).shuffled(rng)
+        different = len(rows.changes) + 1
+        self._need(different, MIN_ROWS, "different rows")
+        if copies := len(whole) - different:
+            self.notes.append(f"{copies:,} rows repeat others, and stay with them in every split.")
+        return rows
+
+    def _series_rows(self, rows: Rows) -> Rows:
+        whole = is_whole(np.hstack(rows))
+        self._need(int(whole.sum()), MIN_SERIES_ROWS, "rows with every input and target")
+        first, last = np.flatnonzero(whole)[[0, -1]]
+        if ends := len(whole) - (last + 1 - first):
+            self.notes.append(f"Left out {ends:,} rows at the start and end: missing values.")
+        if gaps := np.count_nonzero(~whole[first:last]):
+            self.notes.append(
+                f"{gaps:,} rows lack a value. A missing input keeps its last value, and a missing "
+                "target is predicted but not scored."
+            )
+        return rows.take(slice(first, last + 1))
+
+    def _need(self, count: int, least: int, what: str) -> None:
+        if count < least:
+            raise TableError(f"{self.table.source} has {count} {what}; {least} are needed.")

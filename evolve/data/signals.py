@@ -15,7 +15,7 @@ def piecewise_dataset(rng: np.random.Generator) -> Dataset:
     """200 evenly spaced points in shuffled order, tested at the midpoints of 2,000 cells."""
     train = np.linspace(-10, 10, 200)[:, None]
     test = -10 + (np.arange(2000)[:, None] + 0.5) / 100
-    return Dataset.of(
+    return Dataset(
         ("x",), ("y",), Rows(train, piecewise(train)).shuffled(rng), Rows(test, piecewise(test))
     )
 
@@ -26,7 +26,7 @@ def narendra_dataset(_rng: np.random.Generator) -> Dataset:
     for k in range(25):
         y[k + 1] = 0.6 * y[k] + np.sin(2 * np.pi * k / 25) + np.sin(2 * np.pi * k / 10)
     rows = Rows(np.arange(26.0)[:, None], y[:, None])
-    return Dataset.of(("k",), ("y",), rows, rows)
+    return Dataset(("k",), ("y",), rows, rows)
 
 
 SIGNALS = {"piecewise": piecewise_dataset, "narendra": narendra_dataset}

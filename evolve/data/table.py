@@ -15,11 +15,11 @@ class TableError(ValueError):
     """A table cannot be read, or lacks what is asked of it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     name: str
     values: Floats | None  # NaN where a cell is missing; None for a column of text
-    cells: Sequence[str] = ()  # a text column's cells, empty where missing
+    cells: Sequence[str]  # as written; in a column of text, trimmed, and empty where missing
     aliases: tuple[str, ...] = ()  # what other header rows call it
     is_index: bool = False
     fault: str = ""  # why its numbers cannot be used as they stand

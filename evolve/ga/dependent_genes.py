@@ -1,6 +1,6 @@
 """Genes whose values depend on an earlier gene."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,3 +50,25 @@ class AtLeast(Gene):
 
     def describe(self) -> dict[str, Any]:
         return self.range.describe()
+
+
+@dataclass(frozen=True)
+class UpTo(Gene):
+    """An integer on a log scale, from `low` to a limit that may depend on the earlier genes."""
+
+    low: int
+    limit: int | Callable[[Mapping[str, Floats]], Floats]
+    at_limit: float = 0.0  # the further share of the coordinates that give the limit
+
+    @property
+    def count(self) -> float:
+        return 1 if self.limit == self.low else 1024
+
+    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
+        limit = self.limit(earlier) if callable(self.limit) else self.limit
+        values = np.maximum(np.floor(limit) - self.low, 0) + 1
+        steps = np.floor((values + 1) ** (unit / (1 - self.at_limit)))
+        return self.low - 1 + np.minimum(steps, values)
+
+    def describe(self) -> dict[str, Any]:
+        return {"type": "int"}

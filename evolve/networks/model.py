@@ -1,55 +1,23 @@
-"""A saved model: a network with its scaling and column names, as versioned JSON."""
+"""A model: a network with its scaling and column names."""
 
-import json
-from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from evolve.networks.ensemble import Ensemble, Tap
 from evolve.networks.mlp import Mlp
+from evolve.networks.scaling import Scaling
 from evolve.networks.wavelet import Floats, WaveletNetwork
 
-FORMAT = "evolve-model"
-VERSION = 1
-NETWORKS = {network.kind: network for network in (WaveletNetwork, Mlp)}
-CHUNK_ROWS = 2048  # keeps a prediction's temporaries in the processor's cache
+CHUNK_ROWS = 1024  # keeps a prediction's temporaries in the processor's cache
 
 
 class ModelError(ValueError):
     """A model file cannot be read, or the rows given to a model do not suit it."""
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """Maps named columns in the data's units to the network's: (value - offset) / scale."""
-
-    names: tuple[str, ...]
-    offset: Floats
-    scale: Floats
-
-    @classmethod
-    def identity(cls, names: tuple[str, ...]) -> Self:
-        return cls(names, np.zeros(len(names)), np.ones(len(names)))
-
-    @classmethod
-    def to_range(cls, names: tuple[str, ...], values: Floats, reach: float) -> Self:
-        """Each column spans [-reach, reach]."""
-        low, high = values.min(axis=0), values.max(axis=0)
-        return cls(names, (low + high) / 2, np.where(high > low, (high - low) / (2 * reach), 1))
-
-    @classmethod
-    def to_spread(cls, names: tuple[str, ...], values: Floats, deviation: float) -> Self:
-        """Each column has mean zero and this standard deviation."""
-        varies = np.ptp(values, axis=0) > 0
-        return cls(names, values.mean(axis=0), np.where(varies, values.std(axis=0) / deviation, 1))
-
-    def apply(self, values: Floats) -> Floats:
-        return (values - self.offset) / self.scale
-
-    def undo(self, values: Floats) -> Floats:
-        return values * self.scale + self.offset
 
 
 @dataclass(frozen=True)
@@ -58,20 +26,51 @@ class Model:
 
     inputs: Scaling
     targets: Scaling
-    network: WaveletNetwork | Mlp
-    input_range: Floats  # the lowest and the highest of each input in the data
+    network: WaveletNetwork | Mlp | Ensemble
+    input_range: Floats  # the lowest and the highest of each of `columns` in the data
     missing: tuple[str, ...] = ()  # what stood for a missing value in the data, if unusual
+    # By input, what its codes 0, 1, 2 ... stand for.
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def taps(self) -> list[Tap]:
+        if isinstance(self.network, Ensemble):
+            return self.network.taps
+        return [Tap(column) for column in range(len(self.inputs.names))]
+
+    @property
+    def memory(self) -> int:
+        """How many earlier rows a prediction reads. Only a model of a series reads any."""
+        return max(tap.lag for tap in self.taps)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of `X`: the inputs, and for a series then the targets."""
+        return self.inputs.names + (self.targets.names if self.memory else ())
+
+    @property
+    def used(self) -> list[int]:
+        """The places of the columns that the network reads."""
+        return sorted({tap.column for tap in self.taps})
 
     def predict(self, X: ArrayLike) -> Floats:
         """One value a row, or a row of values if there are several targets.
 
-        `X` has a column for each of `inputs.names`. A data frame is matched by name, and a model
-        of one input also takes a flat array. A row with a missing input gives NaN.
+        `X` has a column for each of `columns`. A data frame is matched by name, and a model of
+        one column also takes a flat array. A missing input or an unknown category gives NaN.
+        A model of a series looks one step ahead, and gives NaN for its first `memory` rows.
         """
-        outputs = self.predict_table(self._as_rows(X))
-        return outputs[:, 0] if len(self.targets.names) == 1 else outputs
+        return self._flat(self.predict_table(self._as_rows(X)))
+
+    def simulate(self, X: ArrayLike, warmup: int | None = None) -> Floats:
+        """Run a model of a series on its own outputs, after echoing the first `warmup` targets."""
+        return self._flat(self.simulate_table(self._as_rows(X), warmup))
 
     def predict_table(self, rows: Floats) -> Floats:
+        if self.memory:
+            outputs = self._run(rows)
+            outputs[: self.memory] = np.nan
+            return outputs
         outputs = np.empty((len(rows), len(self.targets.names)))
         with np.errstate(invalid="ignore", over="ignore"):
             for first in range(0, len(rows), CHUNK_ROWS):
@@ -79,70 +78,62 @@ class Model:
                 outputs[chunk] = self.network.predict(self.inputs.apply(rows[chunk]))
         return self.targets.undo(outputs)
 
+    def simulate_table(self, rows: Floats, warmup: int | None = None) -> Floats:
+        if not self.memory:
+            raise ModelError("Only a model of a series can be simulated. Fit one with --series.")
+        warmup, inputs = self.memory if warmup is None else warmup, len(self.inputs.names)
+        if not 0 < warmup <= len(rows):
+            raise ModelError(f"The warm-up takes from 1 to all {len(rows)} rows, not {warmup}.")
+        blinded = rows.copy()
+        blinded[warmup:, inputs:] = np.nan
+        outputs = self._run(blinded)
+        outputs[:warmup] = rows[:warmup, inputs:]
+        return outputs
+
     def is_outside(self, rows: Floats) -> NDArray[np.bool_]:
         """Which rows the model must extrapolate to."""
         low, high = self.input_range
-        return np.logical_or.reduce((rows < low) | (rows > high), axis=1)
+        return np.logical_or.reduce(((rows < low) | (rows > high))[:, self.used], axis=1)
+
+    def _run(self, rows: Floats) -> Floats:
+        from evolve.networks.free_run import run_series  # only a series needs Numba
+
+        assert isinstance(self.network, Ensemble)
+        x, d = np.hsplit(rows, [len(self.inputs.names)])
+        if len(d) and np.isnan(d).all(axis=0).any():
+            raise ModelError(f"The model needs measured {list(self.targets.names)} to start from.")
+        scaled = run_series(self.network, self.inputs.apply(x), self.targets.apply(d))
+        return self.targets.undo(scaled)
+
+    def _flat(self, outputs: Floats) -> Floats:
+        return outputs[:, 0] if len(self.targets.names) == 1 else outputs
 
     def _as_rows(self, given: Any) -> Floats:
-        names = list(self.inputs.names)
+        names = list(self.columns)
         if hasattr(given, "columns"):
-            if absent := [name for name in names if name not in given.columns]:
+            if absent := [names[i] for i in self.used if names[i] not in given.columns]:
                 raise ModelError(f"The model needs the column {absent[0]!r}, which X lacks.")
-            given = given[names]
-        rows = np.asarray(given, dtype=np.float64)
-        if rows.ndim < 2 and len(names) == 1:
-            return rows.reshape(-1, 1)
-        if rows.ndim != 2 or rows.shape[1] != len(names):
-            raise ModelError(f"The model takes rows of {names}, but X has shape {rows.shape}.")
-        return rows
+            unread = np.full(len(given), np.nan)
+            columns = [given[name] if i in self.used else unread for i, name in enumerate(names)]
+        else:
+            table = np.asarray(given, dtype=object if self.categories else None)
+            table = table.reshape(-1, 1) if table.ndim < 2 and len(names) == 1 else table
+            if table.ndim != 2 or table.shape[1] != len(names):
+                raise ModelError(f"The model takes rows of {names}, but X has shape {table.shape}.")
+            columns = list(table.T)
+        return np.array(list(map(self.numbers, names, columns))).T
 
-    def to_json(self) -> str:
-        document = {
-            "format": FORMAT,
-            "version": VERSION,
-            "inputs": vars(self.inputs),
-            "targets": vars(self.targets),
-            "input_range": self.input_range,
-            "missing": self.missing,
-            "network": {"kind": self.network.kind, **vars(self.network)},
-        }
-        return json.dumps(document, indent=1, allow_nan=False, default=np.ndarray.tolist) + "\n"
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
+    def numbers(self, name: str, cells: Collection[Any]) -> Floats:
+        """One column as the network takes it. An unknown category or a code for missing is NaN."""
+        if name in self.categories:
+            codes = {category: code for code, category in enumerate(self.categories[name])}
+            texts = ("" if cell is None or cell != cell else str(cell) for cell in list(cells))
+            return np.array([codes.get(text.strip().casefold(), np.nan) for text in texts], float)
         try:
-            document = json.loads(path.read_bytes())
-            if document["format"] != FORMAT:
-                raise ValueError("another format")
-            if document["version"] > VERSION:
-                raise ModelError(f"{path} was saved by a newer evolve. Upgrade evolve to read it.")
-            model = cls(
-                _restore(Scaling, document["inputs"]),
-                _restore(Scaling, document["targets"]),
-                _restore(NETWORKS[document["network"]["kind"]], document["network"]),
-                np.array(document["input_range"], dtype=np.float64).reshape(2, -1),
-                tuple(document["missing"]),
-            )
-            if not np.isfinite(model.predict_table(model.input_range)).all():
-                raise ValueError("weights that are not numbers")
-        except ModelError:
-            raise
-        except OSError as error:
-            raise ModelError(f"Cannot read {path}: {error.strerror}.") from None
-        except (ValueError, LookupError, TypeError):
-            raise ModelError(
-                f"{path} is not an evolve model, or is damaged. Resuming its run rebuilds it."
-            ) from None
-        return model
-
-
-def _restore(dataclass_type: Any, saved: dict[str, Any]) -> Any:
-    def convert(annotation: object, value: Any) -> Any:
-        if annotation == Floats:
-            return np.array(value, dtype=np.float64)
-        if annotation == tuple[Floats, ...]:
-            return tuple(convert(Floats, item) for item in value)
-        return tuple(value) if isinstance(value, list) else value
-
-    return dataclass_type(*(convert(f.type, saved[f.name]) for f in fields(dataclass_type)))
+            values = np.asarray(cells, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"Column {name!r} should hold numbers: {error}.") from None
+        for code in self.missing:
+            with suppress(ValueError):
+                values = np.where(values == float(code), np.nan, values)
+        return values

@@ -1,12 +1,25 @@
-"""A trained modular wavelet network, in float64."""
+"""A trained modular wavelet network. Equation numbers are those of Choi et al."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+
+# Past these, a wavelet or a gate is 1e-13. Going further would only make slow denormal numbers.
+FURTHEST_Z, LOWEST_LOGIT = 8.0, -30.0
+
+
+class Trace(NamedTuple):
+    """What a network computes for some rows, which are on the last axis."""
+
+    z: Floats  # modules, units, rows
+    bells: Floats  # exp(-z^2 / 2), so that the wavelets are z * bells
+    experts: Floats  # modules, targets, rows
+    gates: Floats  # modules, rows
+    outputs: Floats  # targets, rows
 
 
 @dataclass(frozen=True)
@@ -19,22 +32,40 @@ class WaveletNetwork:
     translations: Floats  # modules, units
     weights: Floats  # modules, units, targets
     gate: tuple[Floats, ...]  # tanh layers, if any, then the logits' layer; each outputs, inputs+1
+    affine: Floats | None = None  # modules, targets, inputs + 1
 
     @property
     def parameters(self) -> int:
-        arrays = (self.dilations, self.translations, self.weights, *self.gate)
-        return sum(array.size for array in arrays)
-
-    def gates(self, x: Floats) -> Floats:
-        """Each module's share of each row, eq. 1, with the modules on the first axis."""
-        signal = x.T
-        for layer in self.gate[:-1]:
-            signal = np.tanh(layer[:, :-1] @ signal + layer[:, -1:])
-        logits = self.gate[-1][:, :-1] @ signal + self.gate[-1][:, -1:]
-        shares = np.exp(logits - logits.max(axis=0))
-        return shares / shares.sum(axis=0)
+        arrays = (self.dilations, self.translations, self.weights, *self.gate, self.affine)
+        return sum(array.size for array in arrays if array is not None)
 
     def predict(self, x: Floats) -> Floats:
-        z = self.dilations @ x.T - self.translations[..., None]
-        experts = self.weights.mT @ (z * np.exp(-0.5 * z * z))  # eq. 12
-        return (self.gates(x)[:, None] * experts).sum(axis=0).T  # eq. 2
+        return self.trace(x.T).outputs.T
+
+    def trace(self, x: Floats) -> Trace:
+        """`x` has a row for each input."""
+        z = apply(self.dilations, x, -self.translations)
+        z.clip(-FURTHEST_Z, FURTHEST_Z, out=z)
+        bells = np.exp(-0.5 * z * z)
+        experts = self.weights.mT @ (z * bells)  # eq. 12
+        if self.affine is not None:
+            experts += apply(self.affine[..., :-1], x, self.affine[..., -1])
+        gates = self._gates(x)
+        return Trace(z, bells, experts, gates, (gates[:, None] * experts).sum(axis=0))  # eq. 2
+
+    def _gates(self, x: Floats) -> Floats:
+        """Eq. 1. A single module needs no layers."""
+        if not self.gate:
+            return np.ones((1, x.shape[1]), x.dtype)
+        for layer in self.gate[:-1]:
+            x = np.tanh(apply(layer[:, :-1], x, layer[:, -1]))
+        logits = apply(self.gate[-1][:, :-1], x, self.gate[-1][:, -1])
+        shares = np.exp(np.maximum(logits - logits.max(axis=0), LOWEST_LOGIT))
+        return shares / shares.sum(axis=0)
+
+
+def apply(slopes: Floats, x: Floats, biases: Floats) -> Floats:
+    """slopes @ x + biases, as one product whatever axes the slopes have in front."""
+    flat = np.dot(slopes.reshape(biases.size, len(x)), x)
+    flat += biases.reshape(-1, 1)
+    return flat.reshape(*biases.shape, x.shape[1])

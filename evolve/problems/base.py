@@ -46,6 +46,8 @@ class Problem(ABC):
     value_name = "value"
     is_foreign = False
     is_noisy = False
+    generations = 200  # searched, if the config has no stop rule
+    finalists = 1
     starts: tuple[Floats, Floats] | None = None  # genotypes to begin with, and their exact values
 
     @property
@@ -74,7 +76,8 @@ class Problem(ABC):
         return np.max(costs) - costs
 
     @abstractmethod
-    def finish(self, best: Floats, notebook: Notebook) -> Product: ...
+    def finish(self, winners: Floats, notebook: Notebook) -> Product:
+        """`winners` has the genes of up to `finalists` individuals, the best first."""
 
 
 class ProblemSettings(Settings):

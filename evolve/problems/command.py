@@ -121,11 +121,11 @@ class CommandProblem(ObjectiveProblem):
                 return replace(results, files={0: _zip_output(scratch, given)})
         return results
 
-    def finish(self, best: Floats, notebook: Notebook) -> Product:
+    def finish(self, winners: Floats, notebook: Notebook) -> Product:
         """A noisy winner is chosen on many evaluations, so one more makes its files."""
         try:
             if self.is_noisy:
-                results = self.evaluate(Batch(0, np.zeros(1, int), best[None]))
+                results = self.evaluate(Batch(0, np.zeros(1, int), winners))
                 return Product(files=results.files.get(0))
         except Failure as failure:
             log.warning(f"The winner failed when run again, so its files are missing: {failure}")

@@ -10,15 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from evolve.data.dataset import Dataset, Floats, Rows, linear_rmse, rmse
-from evolve.data.selection import select_dataset
+from evolve.data.dataset import Dataset, Floats, Rows
+from evolve.data.selection import Selection
 from evolve.data.signals import SIGNALS
-from evolve.data.table import TableError
+from evolve.data.table import Table, TableError
 from evolve.errors import InputError, as_input_error
 from evolve.evaluation import Results
-from evolve.figures import Panel, series
 from evolve.ga.genes import Gene
-from evolve.networks.model import Model, Scaling
+from evolve.networks.scaling import Scaling
 from evolve.problems.base import ProblemSettings
 from evolve.seeds import Stream, generator
 from evolve.settings import FilePath, Names
@@ -35,12 +34,16 @@ class DataSettings(ProblemSettings):
     targets: Names = ()
     """The table's columns to predict."""
     inputs: Names | None = None
-    """The columns to predict from. By default, every other column of numbers."""
+    """The columns to predict from. By default, every other column that can be an input."""
+    exclude: Names = ()
+    """Columns not to predict from."""
     missing: Names = ()
     """Texts or numbers that stand for a missing value, besides the usual ones."""
+    genuine: tuple[float, ...] = ()
+    """Numbers that look like a code for missing, but were measured."""
     sheet: str | None = None
     """The sheet to read, if a workbook has several tables."""
-    holdout: float = Field(0.2, gt=0, lt=1)
+    holdout: float = Field(0.2, ge=0, lt=1)
     """The share of the table's rows that is kept out of the search, for `test_rmse`."""
 
     @model_validator(mode="before")
@@ -50,7 +53,7 @@ class DataSettings(ProblemSettings):
 
     @model_validator(mode="after")
     def _have_one_source(self) -> Self:
-        if self.data is None and (self.targets or self.inputs):
+        if self.data is None and (self.targets or self.inputs or self.exclude):
             raise ValueError("`targets` and `inputs` name columns, so set `data` to a table")
         if bool(self.data) == bool(self.signal):
             raise ValueError("give one of `signal` and `data`")
@@ -71,11 +74,15 @@ class DataSettings(ProblemSettings):
         from evolve.data.reader import read_table  # a run on a signal starts sooner without it
 
         with as_input_error(TableError):
-            table = read_table(self.data, self.missing, self.sheet)
-            dataset, notes = select_dataset(table, self.targets, self.inputs, self.holdout, rng)
-        for note in notes:
+            selection = self.selection(read_table(self.data, self.missing, self.sheet))
+            dataset = selection.dataset(self.targets, self.inputs, self.exclude, self.holdout, rng)
+        for note in (*selection.table.notes, *selection.notes):
             log.warning(note)
+        log.info(dataset.describe())
         return dataset
+
+    def selection(self, table: Table) -> Selection:
+        return Selection(table, genuine=self.genuine)
 
 
 def override_genes(own: Mapping[str, Gene], given: Mapping[str, Gene]) -> dict[str, Gene]:
@@ -101,48 +108,3 @@ def trained_results(errors: Floats) -> Results:
     diverged = np.flatnonzero(~np.isfinite(errors)).tolist()
     cause = "Training diverged: the learning rate is too high."
     return Results(errors[:, None], causes=dict.fromkeys(diverged, cause))
-
-
-def fit_metrics(model: Model, dataset: Dataset) -> dict[str, float]:
-    train, test = dataset.train, dataset.test
-    predicted = model.predict_table(test.x)
-    metrics = {"test_rmse": rmse(predicted, test.d)}
-    if len(dataset.target_names) > 1:
-        for column, name in enumerate(dataset.target_names):
-            metrics[f"test_rmse[{name}]"] = rmse(predicted[:, column], test.d[:, column])
-    return {
-        **metrics,
-        "linear_rmse": linear_rmse(train, test),
-        "train_rmse": rmse(model.predict_table(train.x), train.d),
-        "parameters": model.network.parameters,
-    }
-
-
-def fit_panels(model: Model, dataset: Dataset, is_signal: bool = False) -> list[Panel]:
-    """For each target: the model's curve through the data, or with several inputs, its accuracy."""
-    train, test = dataset.train, dataset.test
-    on_train, on_test = model.predict_table(train.x), model.predict_table(test.x)
-    low, high = dataset.input_range
-    panels: list[Panel] = []
-    for o, name in enumerate(dataset.target_names):
-        if len(dataset.input_names) > 1:
-            labels, ends = (name, f"predicted {name}"), [train.d[:, o].min(), train.d[:, o].max()]
-            points = (train.d[:, o], on_train[:, o]), (test.d[:, o], on_test[:, o])
-            line = series("perfect", "dashes", ends, ends)
-        else:
-            labels, grid = (dataset.input_names[0], name), np.linspace(low, high, 1000)
-            points = (train.x[:, 0], train.d[:, o]), (test.x[:, 0], test.d[:, o])
-            line = series("model", "line", grid[:, 0], model.predict_table(grid)[:, o])
-        shown = [
-            series("training rows", "points", *points[0]),
-            series("held-out rows", "points", *points[1]),
-        ]
-        panels.append(
-            Panel(
-                title=f"Fit: test RMSE {rmse(on_test[:, o], test.d[:, o]):.4g}",
-                x_label=labels[0],
-                y_label=labels[1],
-                series=[*([series("signal", "dashes", *points[1])] if is_signal else shown), line],
-            )
-        )
-    return panels

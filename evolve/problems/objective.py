@@ -96,5 +96,5 @@ class ObjectiveProblem(Problem):
         except ValueError as error:
             raise InputError(f"problem.start: {error}.") from None
 
-    def finish(self, best: Floats, notebook: Notebook) -> Product:
+    def finish(self, winners: Floats, notebook: Notebook) -> Product:
         return Product()

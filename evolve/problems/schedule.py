@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from evolve.data.dataset import Dataset, Floats, Rows
+from evolve.data.dataset import Dataset, Floats, Rows, range_of
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Batch, Results
 from evolve.figures import Panel, series
 from evolve.ga.genes import Gene
 from evolve.ga.space import Space, named_values
 from evolve.networks.mlp import Activation
-from evolve.networks.model import Model, Scaling
+from evolve.networks.model import Model
+from evolve.networks.scaling import Scaling
 from evolve.problems import learning
 from evolve.problems.base import Notebook, Problem, Product
+from evolve.problems.fits import Fit
 from evolve.problems.schedule_genes import schedule_space
 from evolve.seeds import Stream, generator
 
@@ -44,6 +46,8 @@ class ScheduleSettings(learning.DataSettings):
     """The length of each training. By default 3,000 on the signal, and 100 on a table."""
     repeats: int = Field(4, ge=1, le=1000)
     """Starts, shared by all individuals. The value is the mean RMSE over them."""
+    holdout: float = Field(0.2, gt=0, lt=1)
+    """The share of the table's rows that is kept out of the search, to compare schedules on."""
     fresh_starts: int = Field(20, ge=1, le=1000)
     """New starts, on which the winner is compared with its rivals."""
 
@@ -70,7 +74,7 @@ class ScheduleProblem(Problem):
             train, validation = train.split(VALIDATION_SHARE)
             self._inputs = Scaling.to_spread(dataset.input_names, train.x, 1)
             self._targets = Scaling.to_spread(dataset.target_names, train.d, 1)
-        self._dataset = replace(dataset, train=train)
+        self._dataset, self._input_range = replace(dataset, train=train), range_of(dataset.whole.x)
 
         def scaled(rows: Rows) -> tuple[learning.Patterns, learning.Patterns]:
             return learning.patterns(rows, self._inputs, self._targets)
@@ -101,24 +105,25 @@ class ScheduleProblem(Problem):
         """Errors span decades here, and eq. 13 of Choi et al. would make all small ones equal."""
         return 1 / np.maximum(costs, 1e-300)
 
-    def finish(self, best: Floats, notebook: Notebook) -> Product:
+    def finish(self, winners: Floats, notebook: Notebook) -> Product:
         from evolve.problems.schedule_comparison import compare
 
-        winner, settings = named_values(self.space.describe(), best), self._settings
+        winner, settings = named_values(self.space.describe(), winners[0]), self._settings
         fresh = self._starts(Stream.FRESH_STARTS, settings.fresh_starts)
         shared = self._starts(Stream.FIRST_WEIGHTS, max(settings.repeats, LEAST_RIVAL_STARTS))
         comparison = compare(winner, self.trials, shared, fresh, notebook)
-        ranges, network = self._dataset.input_range, comparison.best_network
+        ranges, network = self._input_range, comparison.best_network
         model = Model(self._inputs, self._targets, network, ranges, settings.missing)
-        metrics = comparison.metrics() | learning.fit_metrics(model, self._dataset)
+        fit = Fit.of(model, self._dataset)
+        metrics = comparison.metrics() | fit.metrics()
         if not math.isfinite(metrics["train_rmse"]):
             raise RunFailed(
                 "The winner diverged on every fresh start. Try a new run with more repeats."
             )
         figures = {
-            "output": learning.fit_panels(model, self._dataset)
-            if settings.data
-            else [self._output_panel(model, comparison)],
+            **(
+                fit.figures() if settings.data else {"fit": [self._output_panel(model, comparison)]}
+            ),
             "error": [comparison.epoch_panel(0, "Error by epoch", "sum of absolute errors")],
             "rate": [comparison.epoch_panel(1, "Rate by epoch", "learning rate")],
         }

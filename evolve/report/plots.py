@@ -33,7 +33,8 @@ STYLE: dict[Any, Any] = {
 
 def draw_pictures(directory: Path) -> None:
     for name, panels in run_figures(History(directory)).items():
-        write_whole(directory / f"{name}.png", render(panels))
+        if not panels[0].get("is_detail"):
+            write_whole(directory / f"{name}.png", render(panels))
 
 
 def run_figures(history: History) -> Figures:
@@ -96,6 +97,9 @@ def render(panels: list[Panel]) -> bytes:
 
 def _draw(axes: Axes, panel: Panel) -> None:
     for drawn in panel["series"]:
+        if drawn["style"] == "bars":
+            axes.bar(drawn["x"], drawn["y"], label=drawn["label"])
+            continue
         style = {"line": "-", "dashes": "--", "points": "."}[drawn["style"]]
         alpha = 0.6 if drawn["style"] == "points" and len(drawn["x"]) > 50 else 1
         # A line that swings at every step fills an area, which must not hide the others.
@@ -112,5 +116,11 @@ def _draw(axes: Axes, panel: Panel) -> None:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
+    if panel.get("log_x"):
+        axes.set_xscale("log")
+    if names := panel.get("x_ticks"):
+        is_crowded = sum(map(len, names)) > 50
+        axes.set_xticks(range(len(names)), names, rotation=90 * is_crowded, fontsize="small")
     axes.set(title=panel["title"], xlabel=panel["x_label"], ylabel=panel["y_label"])
-    axes.legend(framealpha=0.9, edgecolor="none")
+    if any(drawn["label"] for drawn in panel["series"]):
+        axes.legend(framealpha=0.9, edgecolor="none")

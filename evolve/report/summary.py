@@ -4,6 +4,8 @@ import shlex
 import textwrap
 from pathlib import Path
 
+from rich.cells import cell_len, set_cell_size
+
 from evolve.figures import Table
 from evolve.store.files import BEST_FILES_NAME, MODEL_NAME
 from evolve.store.status import Status
@@ -54,7 +56,7 @@ def summarize(status: Status, directory: Path) -> str:
     width = max(len(label) for label, _ in rows) + 2
     table = status.table or _front_table(status)
     lines = [label.ljust(width) + _wrapped(label, text, width) for label, text in rows]
-    return "\n".join(lines + (["", *_aligned(table)] if table else []))
+    return "\n".join(lines + (["", *aligned(table)] if table else []))
 
 
 def _front_table(status: Status) -> Table:
@@ -71,9 +73,9 @@ def _front_table(status: Status) -> Table:
     return rows
 
 
-def _aligned(table: Table) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+def aligned(table: Table) -> list[str]:
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in table]
 
 
 def _is_product(path: Path) -> bool:

@@ -1,6 +1,6 @@
 """Start a run, or continue one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,7 @@ def run(
 
     `config` is a TOML file or the same as a dict; with none, the search is on the paper's signal.
     """
-    overrides = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
+    overrides = _seeded(overrides, seed)
     if config is None or isinstance(config, Mapping):
         checked = make_config(config or {}, overrides, Path())
         name: str = checked.problem.kind
@@ -42,6 +42,36 @@ def run(
         checked, name = make_config(read_toml(path), overrides, path.parent), path.stem
     options = Options(Placement(executor, workers, address), progress)
     return run_config(checked, new_directory(name) if out is None else Path(out), options)
+
+
+def fit(
+    table: AnyPath,
+    targets: str | Sequence[str],
+    out: AnyPath | None = None,
+    *,
+    seed: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    executor: ExecutorName = "auto",
+    workers: int | None = None,
+    address: str | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Result:
+    """Design a wavelet model of a table's targets. It is a run, which keeps its `config.toml`.
+
+        result = evolve.fit("engine.csv", "torque", exclude="serial", max_parameters=200)
+
+    `settings` are those of [problem].
+    """
+    given = {key: value for key, value in settings.items() if value is not None}
+    document = {"problem": {"data": table, "targets": targets, **given}}
+    config = make_config(document, _seeded(overrides, seed), Path())
+    options = Options(Placement(executor, workers, address), progress, saves_config=True)
+    return run_config(config, Path(out or new_directory(Path(table).stem)), options)
+
+
+def _seeded(overrides: Mapping[str, Any] | None, seed: int | None) -> dict[str, Any]:
+    return {**(overrides or {}), **({} if seed is None else {"seed": seed})}
 
 
 def run_config(config: Config, directory: Path, options: Options) -> Result:

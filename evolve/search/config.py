@@ -1,6 +1,6 @@
 """A search, as its config file describes it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
@@ -11,7 +11,8 @@ from evolve.ga.genes import Choice, Float, Int, Permutation
 from evolve.problems.command import CommandSettings
 from evolve.problems.function import FunctionSettings
 from evolve.problems.schedule import ScheduleSettings
-from evolve.problems.wavelet import WaveletSettings
+from evolve.problems.wavelet.paper import PaperSettings
+from evolve.problems.wavelet.settings import WaveletSettings
 from evolve.search.stopping import StopSettings
 from evolve.settings import Settings
 
@@ -34,19 +35,26 @@ AnyGene = Annotated[
 ]
 
 
-def _by_default(key: str, tag: str) -> BeforeValidator:
-    return BeforeValidator(lambda given: {key: tag, **given} if isinstance(given, dict) else given)
+def _default_method(given: object) -> object:
+    return {"method": "adaptive", **given} if isinstance(given, dict) else given
 
 
+def _default_problem(given: object) -> object:
+    if isinstance(given, dict) and given.get("kind", "wavelet") == "wavelet":
+        return {"kind": "wavelet", "trainer": "gauss-newton", **given}
+    return given
+
+
+AnyWavelet = Annotated[WaveletSettings | PaperSettings, Field(discriminator="trainer")]
 AnyProblem = Annotated[
-    WaveletSettings | ScheduleSettings | FunctionSettings | CommandSettings,
+    AnyWavelet | ScheduleSettings | FunctionSettings | CommandSettings,
     Field(discriminator="kind"),
-    _by_default("kind", "wavelet"),
+    BeforeValidator(_default_problem),
 ]
 AnyMethod = Annotated[
     AdaptiveSettings | ClassicSettings,
     Field(discriminator="method"),
-    _by_default("method", "adaptive"),
+    BeforeValidator(_default_method),
 ]
 
 
@@ -58,3 +66,15 @@ class Config(Settings):
     ga: AnyMethod = AdaptiveSettings()
     stop: StopSettings = StopSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+
+
+def section_schemas() -> dict[str, list[dict[str, Any]]]:
+    """For each section, the JSON schemas of the keys in each form that it can take."""
+    schema = Config.model_json_schema()
+
+    def forms(section: dict[str, Any]) -> list[dict[str, Any]]:
+        if "$ref" in section:
+            return [schema["$defs"][section["$ref"].rpartition("/")[2]]["properties"]]
+        return [form for option in section.get("oneOf", ()) for form in forms(option)]
+
+    return {name: forms(section) for name, section in schema["properties"].items()}

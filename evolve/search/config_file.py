@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+import tomli_w
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from evolve.errors import InputError
-from evolve.search.config import Config
+from evolve.search.config import Config, section_schemas
 
 MAX_BYTES = 16 << 20
 MAX_COMPLAINTS = 10
@@ -29,6 +30,10 @@ def read_toml(path: Path) -> dict[str, Any]:
             "" if path.suffix.lower() == ".toml" else " A table goes in the config's problem.data."
         )
         raise InputError(f"{path} is not a valid TOML config: {error}.{hint}") from None
+
+
+def to_toml(config: Config) -> str:
+    return tomli_w.dumps(config.model_dump(mode="json", exclude_unset=True, exclude_none=True))
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -127,9 +132,6 @@ def _unknown(key: str) -> str:
 
 
 def _known_keys() -> Iterator[str]:
-    schema = Config.model_json_schema()
-    for name, section in schema["properties"].items():
+    for name, forms in section_schemas().items():
         yield name
-        for option in section.get("oneOf", [section]):
-            model = schema["$defs"].get(option.get("$ref", "").rpartition("/")[2], {})
-            yield from (f"{name}.{key}" for key in model.get("properties", ()))
+        yield from (f"{name}.{key}" for form in forms for key in form)

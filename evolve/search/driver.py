@@ -11,6 +11,7 @@ from evolve.executors.placement import Placement
 from evolve.executors.threads import limited_threads
 from evolve.report.progress import Progress, show_progress
 from evolve.search.breeder import Breeder
+from evolve.search.config_file import to_toml
 from evolve.search.finishing import Finisher
 from evolve.search.loop import Search
 from evolve.search.plan import Plan
@@ -18,7 +19,8 @@ from evolve.search.result import Result
 from evolve.search.signals import interruptible
 from evolve.search.stopping import StopRules
 from evolve.store.claim import Claim
-from evolve.store.history import Layout
+from evolve.store.files import CONFIG_NAME, write_whole
+from evolve.store.history import History, Layout
 from evolve.store.recorder import Recorder
 from evolve.store.status import read_status
 
@@ -37,6 +39,7 @@ class Options:
     retry_failed: bool = False
     finish: bool = False
     is_temporary: bool = False  # nobody will see the directory
+    saves_config: bool = False  # the user has no file of it
     continued_by: str | None = None  # if not by `evolve resume`
     callback: Callable[[Result], object] | None = None
 
@@ -45,7 +48,7 @@ def drive(claim: Claim, plan: Plan, options: Options) -> Result:
     config, directory = plan.config, claim.directory
     if options.finish and claim.checkpoint.shown.best is None:
         raise InputError(f"{directory} has no best individual yet. Resume it without --finish.")
-    with interruptible() as check_signals:
+    with interruptible() as check_signals, limited_threads(config.evaluation.cpus):
         problem = config.problem.build(config.seed, config.genes)
         breeder = Breeder(config.ga, problem, config.seed)
         stop = StopRules.of(config.stop, problem, plan.retried)
@@ -53,9 +56,10 @@ def drive(claim: Claim, plan: Plan, options: Options) -> Result:
         executor = options.placement.open(problem, config.evaluation, watcher.generations_left)
         with (
             closing(executor),
-            limited_threads(config.evaluation.cpus),
             _session(claim, plan, breeder.layout, options, check_signals) as recorder,
         ):
+            if options.saves_config:
+                write_whole(directory / CONFIG_NAME, to_toml(config).encode())
             saved = claim.checkpoint
             breeder.restore(saved, plan.retried)
             search = Search(breeder, stop, config.ga.overlap, saved, recorder)
@@ -70,7 +74,11 @@ def drive(claim: Claim, plan: Plan, options: Options) -> Result:
                 recorder.advised(advice)
             best = search.shown.best
             assert best
-            finisher = Finisher(directory, saved, recorder, best, plan.digests)
+            winners = [best["row"]]
+            if problem.finalists > 1:
+                recorder.commit()
+                winners = History(directory).leaders(problem.finalists).tolist()
+            finisher = Finisher(directory, saved, recorder, best, winners, plan.digests)
             finisher.finish(problem, search.keepsakes.files_of(best))
             if not options.is_temporary:
                 from evolve.report.plots import draw_pictures  # Matplotlib is slow to import

@@ -3,10 +3,12 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from evolve.networks.model_file import to_json
 from evolve.problems.base import Problem
 from evolve.store.checkpoint import Checkpoint
 from evolve.store.files import MODEL_NAME, write_best_files, write_whole
@@ -22,20 +24,21 @@ class Finisher:
     saved: Checkpoint
     recorder: Recorder
     best: Best
+    winners: list[list[float | None]]  # the genes of the best, and of any runners-up
     digests: dict[str, str]
 
-    @property
+    @cached_property
     def _winner(self) -> str:
-        return _digest(json.dumps([self.best["row"], self.digests]).encode())
+        return _digest(json.dumps([self.winners, self.digests]).encode())
 
     def finish(self, problem: Problem, files: bytes | None) -> None:
         earlier, model_path = self.saved.product or {}, self.directory / MODEL_NAME
         model_digest = _digest(model_path.read_bytes()) if model_path.is_file() else None
         if earlier.get("winner") != self._winner or earlier["model"] != model_digest:
-            product = problem.finish(np.array(self.best["row"], dtype=np.float64), self)
+            product = problem.finish(np.array(self.winners, dtype=np.float64), self)
             files, model = (
                 product.files or files,
-                product.model and product.model.to_json().encode(),
+                product.model and to_json(product.model).encode(),
             )
             if model:
                 write_whole(model_path, model)

@@ -11,14 +11,13 @@ from evolve.problems.base import Problem
 from evolve.settings import Settings
 from evolve.store.records import Tally
 
-DEFAULT_GENERATIONS = 200
 IDLE_GENERATIONS = 1000
 LEAST_REPEATS = 5  # before a noisy value can end the search
 
 
 class StopSettings(Settings):
     generations: int | None = Field(None, ge=1)
-    """Stop after this many generations. With no rule at all, after 200."""
+    """Stop after this many generations. With no rule at all, after 200, or 7 with Gauss-Newton."""
     evaluations: int | None = Field(None, ge=1)
     """Stop after exactly this many evaluations. Repeats from the cache do not count."""
     seconds: float | None = Field(None, gt=0)
@@ -35,19 +34,19 @@ class StopRules:
     sign: float  # 1 to minimise, -1 to maximise
     possible_evaluations: float  # after this many, the space is exhausted
     is_noisy: bool
+    usual_generations: int
 
     @classmethod
     def of(cls, settings: StopSettings, problem: Problem, retried: int) -> Self:
         if problem.objectives > 1 and (settings.value is not None or settings.patience):
             raise InputError("stop.value and stop.patience need a single objective.")
-        return cls(
-            settings, problem.signs[0], problem.possible_evaluations + retried, problem.is_noisy
-        )
+        possible = problem.possible_evaluations + retried
+        return cls(settings, problem.signs[0], possible, problem.is_noisy, problem.generations)
 
     @property
     def generations(self) -> float:
         has_rule = any(rule is not None for rule in vars(self.settings).values())
-        return self.settings.generations or (math.inf if has_rule else DEFAULT_GENERATIONS)
+        return self.settings.generations or (math.inf if has_rule else self.usual_generations)
 
     @property
     def evaluations(self) -> float:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from evolve.errors import RunFailed
 
+CONFIG_NAME = "config.toml"
 MODEL_NAME = "model.json"
 BEST_FILES_NAME = "best"
 

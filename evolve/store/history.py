@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from heapq import nsmallest
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from evolve.evaluation import Worker
 from evolve.figures import Figures
 from evolve.store.database import fact, reading
-from evolve.store.records import Generation, Tally, outcome_type, unpack, unpack_notes
+from evolve.store.records import Generation, Outcome, Tally, outcome_type, unpack, unpack_notes
 
 PAGE_BYTES = 4 << 20
 
@@ -65,6 +67,16 @@ class History:
                 if size > PAGE_BYTES:
                     break
         return page
+
+    def leaders(self, count: int) -> NDArray[np.float64]:
+        """The genes of the individuals with the best first value. Of equals, the earlier."""
+        found = (
+            (self.layout["signs"][0] * outcome["values"][0], genes)
+            for generation in self.generations()
+            for outcome, genes in zip(generation.outcomes, generation.genes, strict=True)
+            if outcome["status"] == Outcome.OK
+        )
+        return np.array([genes for _, genes in nsmallest(count, found, key=itemgetter(0))])
 
     def workers(self) -> dict[int, Worker]:
         with reading(self._directory) as database:

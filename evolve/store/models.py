@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from evolve.errors import InputError, as_input_error
+from evolve.networks import model_file
 from evolve.networks.model import Model, ModelError
 from evolve.store.database import FILE_NAME
 from evolve.store.files import MODEL_NAME
@@ -29,4 +30,4 @@ def load_model(path: str | PathLike[str]) -> Model:
             )
         path /= MODEL_NAME
     with as_input_error(ModelError):
-        return Model.load(path)
+        return model_file.load(path)

@@ -82,9 +82,9 @@ for f in (main_function, closure(2), shapes.bowl):
     assert Path("run/best/copy").read_text() == "0.25"
     with cluster.driver(module="script", cwd=project) as script:
         assert script.wait(120) == 0, script.stderr.read()
-    with cluster.driver("run", "--out", "wavelet", "--set=stop.generations=3") as driver:
+    with cluster.driver("run", "--out", "wavelet", "--set=stop.generations=2") as driver:
         assert driver.wait(120) == 0
-    evolve.run(None, "inline", overrides={"stop.generations": 3}, executor="inline")
+    evolve.run(None, "inline", overrides={"stop.generations": 2}, executor="inline")
     assert history("wavelet") == history("inline")
 
 

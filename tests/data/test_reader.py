@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from evolve.data import sources
 from evolve.data.reader import read_table
-from evolve.data.selection import select_dataset
+from evolve.data.selection import Selection
 from evolve.data.table import TableError
 
 CLEAN = "time,load\n0.5,1200.25\n1,-3.5\n1.5,7\n2,15000\n2.5,0.125\n3,8\n"
@@ -121,11 +121,12 @@ def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_dataset_says_what_it_left_out(tmp_path):
-    lines = [f"{i},{i / 2},north,7,{i * i if i != 3 else ''}" for i in range(11)]
+    lines = [f"{i},{i / 2},{'ab'[i % 2]},7,{i * i if i != 3 else ''}" for i in range(11)]
     table = read(tmp_path, "\n".join([",x,site,rig,y", *lines]))
-    dataset, notes = select_dataset(table, ["Y"], None, 0.2, np.random.default_rng(0))
+    selection = Selection(table)
+    dataset = selection.dataset(["Y"], None, (), 0.2, np.random.default_rng(0))
     assert (dataset.input_names, dataset.target_names) == (("x",), ("y",))
-    assert [note.rpartition(": ")[2] for note in notes] == [
+    assert [note.rpartition(": ")[2] for note in selection.notes] == [
         "it numbers the rows.",
         "it holds text.",
         "it is constant.",

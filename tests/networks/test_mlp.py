@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from evolve.data.signals import narendra_dataset
 from evolve.networks import schedules
 from evolve.networks.mlp_trainer import MlpTrainer
-from evolve.networks.model import Scaling
+from evolve.networks.scaling import Scaling
 from evolve.problems.learning import patterns
 from evolve.problems.schedule_trials import plans_of
 from tests.networks.finite_differences import assert_gradients_match

@@ -62,7 +62,7 @@ def test_the_published_constants_are_compared_with_tuned_rivals():
     metrics = result.metrics
     assert result.evaluations == 1 and metrics["rmse"] == metrics["published_rmse"]
     assert metrics["fixed_rmse"] < metrics["rmse"] / 3 and "momentum_rmse" not in metrics
-    assert {"output", "error", "rate"} < {path.stem for path in Path("run").glob("*.png")}
+    assert {"fit", "error", "rate"} < {path.stem for path in Path("run").glob("*.png")}
     assert "after Hsin et al." in cli("status", "run").stdout
     k, y = narendra_dataset(None).train
     error = np.sqrt(np.mean((evolve.load_model("run").predict(k) - y.ravel()) ** 2))

@@ -6,7 +6,7 @@ import pytest
 
 import evolve
 from evolve.executors import worker
-from evolve.problems.wavelet import WaveletProblem
+from evolve.problems.wavelet.paper import PaperProblem
 from tests.support import PAPER, SMALL, cli, complete, history, rows, small, snapshot, status
 
 
@@ -36,9 +36,9 @@ def test_2_and_3_and_5_generations_in_new_processes_equal_10(overlap):
 @pytest.mark.parametrize("overlap", [0, 1])
 def test_a_budget_of_evaluations_is_exact_and_only_cuts_the_history_short(overlap, monkeypatch):
     whole = history(run(SMALL, "straight", stop_generations=8, ga_overlap=overlap).directory)
-    evaluate, counted = WaveletProblem.evaluate, []
+    evaluate, counted = PaperProblem.evaluate, []
     monkeypatch.setattr(
-        WaveletProblem, "evaluate", lambda s, b: counted.append(len(b)) or evaluate(s, b)
+        PaperProblem, "evaluate", lambda s, b: counted.append(len(b)) or evaluate(s, b)
     )
     for budget in (7, 11, 20, 53):
         result = run(SMALL, stop_generations=None, stop_evaluations=budget, ga_overlap=overlap)
@@ -97,8 +97,8 @@ def test_the_original_command_does_not_undo_a_later_change():
 
 def test_a_finished_run_is_not_trained_again(finished, monkeypatch):
     before = status(finished)
-    monkeypatch.delattr(WaveletProblem, "finish")
-    monkeypatch.delattr(WaveletProblem, "evaluate")
+    monkeypatch.delattr(PaperProblem, "finish")
+    monkeypatch.delattr(PaperProblem, "evaluate")
     assert evolve.resume(finished).metrics == before["metrics"]
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import evolve
-from evolve.problems.wavelet import WaveletProblem
+from evolve.problems.wavelet.paper import PaperProblem
 from tests.spy import read_log, spied
 from tests.support import (
     PAPER,
@@ -67,7 +67,7 @@ def test_a_library_caller_gets_its_handlers_back(monkeypatch):
     before = handlers()
     evolve.run(SMALL, executor="inline")
     assert handlers() == before
-    monkeypatch.setattr(WaveletProblem, "evaluate", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(PaperProblem, "evaluate", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         evolve.run(SMALL, "run", executor="inline")
     assert handlers() == before and status("run")["state"] == "interrupted"

@@ -6,7 +6,7 @@ import pytest
 
 import evolve
 from evolve.data.signals import piecewise
-from evolve.problems.wavelet import WaveletSettings
+from evolve.problems.wavelet.paper import PaperSettings
 from tests.support import CONFIGS, PAPER, cli, rows, small
 
 
@@ -29,7 +29,7 @@ def test_the_signal_is_the_papers():
 
 
 def test_every_centre_stays_in_the_range_of_the_data():
-    problem = WaveletSettings().build(0, {})
+    problem = PaperSettings().build(0, {})
     genotypes = np.random.default_rng(0).integers(0, 256, (5000, 30)) / 255
     a, t = problem.wavelets(problem.space.decode(genotypes))
     assert set(a.flat) == {0.25, 0.5, 1, 2, 4, 8}
@@ -38,7 +38,7 @@ def test_every_centre_stays_in_the_range_of_the_data():
 
 
 def test_selection_is_on_equation_13():
-    assert WaveletSettings().build(0, {}).fitness(np.array([0, 3**0.5])) == pytest.approx([1, 0.5])
+    assert PaperSettings().build(0, {}).fitness(np.array([0, 3**0.5])) == pytest.approx([1, 0.5])
 
 
 def test_the_papers_search_fits_its_signal():
@@ -76,7 +76,7 @@ def test_the_units_of_a_table_do_not_steer_the_search():
 
 def test_held_out_rows_do_not_reach_the_search():
     table = write_table()
-    settings = WaveletSettings(data="table.csv", inputs="depth", targets="force")
+    settings = PaperSettings(data="table.csv", inputs="depth", targets="force")
     table[np.isin(table[:, 0], settings.dataset(seed=0).test.x), 1] += 1000
     np.savetxt("spoiled.csv", table, delimiter=",", header="depth,force,tilt", comments="")
     plain, spoiled = (

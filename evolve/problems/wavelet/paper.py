@@ -10,14 +10,17 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from evolve.data.dataset import Dataset, Floats
+from evolve.data.dataset import Dataset, Floats, range_of
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Batch, Results
 from evolve.ga.genes import Float, Gene, Int
 from evolve.ga.space import Space
-from evolve.networks.model import Model, Scaling
+from evolve.networks.model import Model
+from evolve.networks.scaling import Scaling
 from evolve.problems import learning
 from evolve.problems.base import Notebook, Problem, Product
+from evolve.problems.fits import Fit
+from evolve.problems.wavelet.anatomy import expert_panels
 from evolve.seeds import Stream, generator
 
 # The learning rate and sigma assume the ranges of the paper's signal, so tables are scaled to them.
@@ -27,8 +30,9 @@ MAX_POWER = 12
 MAX_TARGETS = 100
 
 
-class WaveletSettings(learning.DataSettings):
+class PaperSettings(learning.DataSettings):
     kind: Literal["wavelet"] = "wavelet"
+    trainer: Literal["paper"] = "paper"
     signal: Literal["piecewise"] | None = "piecewise"
     """The paper's signal, used unless there is `data`."""
     modules: int = Field(3, ge=1, le=100)
@@ -57,16 +61,16 @@ class WaveletSettings(learning.DataSettings):
             raise ValueError(f"give the lowest and then the highest, within ±{MAX_POWER}")
         return powers
 
-    def build(self, seed: int, genes: Mapping[str, Gene]) -> "WaveletProblem":
+    def build(self, seed: int, genes: Mapping[str, Gene]) -> "PaperProblem":
         dataset = self.dataset(seed)
         if len(dataset.input_names) > 1:
             raise InputError(
-                f"A wavelet search takes one input column, not {list(dataset.input_names)}. "
+                f"The paper's trainer takes one input column, not {list(dataset.input_names)}. "
                 f'Choose one, as in problem.inputs = ["{dataset.input_names[0]}"].'
             )
         if len(dataset.target_names) > MAX_TARGETS:
-            raise InputError(f"A wavelet search takes at most {MAX_TARGETS} targets.")
-        return WaveletProblem(self, dataset, self._space(genes), seed)
+            raise InputError(f"The paper's trainer takes at most {MAX_TARGETS} targets.")
+        return PaperProblem(self, dataset, self._space(genes), seed)
 
     def _space(self, given: Mapping[str, Gene]) -> Space:
         genes: dict[str, Gene] = {}
@@ -106,10 +110,10 @@ class Translation(Gene):
         return {"type": "int"}
 
 
-class WaveletProblem(Problem):
+class PaperProblem(Problem):
     value_name = "RMSE after brief training"
 
-    def __init__(self, settings: WaveletSettings, dataset: Dataset, space: Space, seed: int):
+    def __init__(self, settings: PaperSettings, dataset: Dataset, space: Space, seed: int):
         # Numba is slow to import, and reading a config should not need it.
         from evolve.networks.wavelet_trainer import LANES, Shape, WaveletTrainer
 
@@ -149,8 +153,8 @@ class WaveletProblem(Problem):
         mean_squared_error = costs**2 / np.mean(self._targets.scale**2)
         return 1 / np.sqrt(mean_squared_error + 1)
 
-    def finish(self, best: Floats, notebook: Notebook) -> Product:
-        dilations, translations = self.wavelets(best[None])
+    def finish(self, winners: Floats, notebook: Notebook) -> Product:
+        dilations, translations = self.wavelets(winners)
         network = self.trainer.train(
             dilations[0],
             translations[0],
@@ -158,15 +162,16 @@ class WaveletProblem(Problem):
             notebook.load("training"),
             partial(notebook.save, "training"),
         )
-        input_range, missing = self._dataset.input_range, self._settings.missing
-        model = Model(self._inputs, self._targets, network, input_range, missing)
-        metrics = learning.fit_metrics(model, self._dataset)
+        x = self._dataset.whole.x
+        model = Model(self._inputs, self._targets, network, range_of(x), self._settings.missing)
+        fit = Fit.of(model, self._dataset)
+        metrics = fit.metrics()
         if not math.isfinite(metrics["train_rmse"]):
             raise RunFailed(
                 "The winner's full training diverged. Try a new run with a lower learning_rate."
             )
-        panels = learning.fit_panels(model, self._dataset, is_signal=self._settings.data is None)
-        return Product(metrics, {"fit": panels}, model)
+        figures = fit.figures(self._settings.data is None) | {"experts": expert_panels(model, x)}
+        return Product(metrics, figures, model)
 
     def wavelets(self, genes: Floats) -> tuple[Floats, Floats]:
         """Dilations and translations, by individual, module and unit."""

@@ -1,0 +1,1 @@
+"""Searches for a modular wavelet network: with Gauss-Newton training, or as in the paper."""
