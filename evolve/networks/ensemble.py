@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -62,14 +63,17 @@ class Ensemble:
     def taps(self) -> list[Tap]:
         return list(dict.fromkeys(tap for member in self.members for tap in member.taps))
 
-    @property
-    def places(self) -> list[list[int]]:
-        """Where each member's taps are among `taps`."""
-        place = {tap: number for number, tap in enumerate(self.taps)}
-        return [[place[tap] for tap in member.taps] for member in self.members]
+    @cached_property
+    def trimmed(self) -> int:
+        """How many of the lowest and of the highest outputs are ignored: a free run may stray."""
+        return (len(self.members) + 1) // 4 if any(tap.lag for tap in self.taps) else 0
+
+    def blend(self, outputs: Sequence[Floats]) -> Floats:
+        if self.trimmed:
+            outputs = list(np.sort(outputs, axis=0)[self.trimmed : -self.trimmed])
+        return np.add.reduce(outputs) / len(outputs)
 
     def predict(self, rows: Floats) -> Floats:
-        x = read_taps(self.taps, rows)
-        pairs = zip(self.members, self.places, strict=True)
-        outputs = sum(member.network.trace(x[places]).outputs for member, places in pairs)
-        return np.transpose(outputs) / len(self.members)
+        return self.blend(
+            [m.network.trace(read_taps(m.taps, rows)).outputs for m in self.members]
+        ).T

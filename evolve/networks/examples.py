@@ -1,11 +1,12 @@
 """Blocks of rows to train on: each gives a network's errors there, and their derivatives."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from evolve.networks.ensemble import Ensemble, Member, Tap
+from evolve.networks.ensemble import Member, Tap
 from evolve.networks.wavelet import Floats, WaveletNetwork, apply
 from evolve.networks.wavelet_jacobian import Derivatives, Structure
 
@@ -37,16 +38,19 @@ class Basis:
     def apply(self, x: Floats) -> Floats:
         return apply(self.matrix, x, self.offset)
 
+    @cached_property
+    def _square(self) -> Floats:
+        return np.block([[self.matrix, self.offset[:, None]], [0 * self.offset, 1]])
+
     def member(self, network: WaveletNetwork) -> Member:
         """The same network, reading the taps directly."""
         assert network.affine is not None
-        square = np.block([[self.matrix, self.offset[:, None]], [0 * self.offset, 1]])
         direct = replace(
             network,
             dilations=network.dilations @ self.matrix,
             translations=network.translations - network.dilations @ self.offset,
-            gate=tuple(layer @ square for layer in network.gate),
-            affine=network.affine @ square,
+            gate=tuple(layer @ self._square for layer in network.gate),
+            affine=network.affine @ self._square,
         )
         return Member(self.taps, direct)
 
@@ -104,5 +108,5 @@ class Stretch:
         from evolve.networks.free_run import run_free  # only a series needs Numba
 
         fed = self.x.copy()
-        outputs = run_free(Ensemble((self.basis.member(network),)), fed, self.feedback)
+        outputs = run_free(self.basis.member(network).network, fed, self.feedback)
         return np.where(np.isnan(self.d), 0, self.d - outputs).astype(self.d.dtype).ravel(), fed

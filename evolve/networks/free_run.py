@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evolve.networks.compiler import inline, kernel
 from evolve.networks.ensemble import Ensemble, Tap, held, read_taps
-from evolve.networks.wavelet import FURTHEST_Z, Floats
+from evolve.networks.wavelet import FURTHEST_Z, Floats, WaveletNetwork, no_limits
 
 
 class Feedback(NamedTuple):
@@ -30,56 +30,42 @@ class Feedback(NamedTuple):
         return cls(places, targets, lags, (lags <= rows) & ((lags <= rows % horizon) | is_gap))
 
 
-class _Stack(NamedTuple):
-    """All members' modules in a row, over all the taps and then a bias."""
+class _Weights(NamedTuple):
+    """A network in the order that the kernel reads it. A bias follows the taps."""
 
-    wavelets: Floats  # taps + 1, units: dilations and minus the translation
-    weights: Floats  # targets, units
+    wavelets: Floats  # taps + 1, all modules' units: dilations and minus the translation
+    weights: Floats  # modules, targets, units
     gate: Floats  # modules, taps + 1
     affine: Floats  # modules, targets, taps + 1
-    first_units: NDArray[np.intp]  # of each module, and then their number
-    first_modules: NDArray[np.intp]  # of each member, likewise
+    limits: Floats
+
+    @classmethod
+    def of(cls, network: WaveletNetwork) -> Self:
+        assert network.affine is not None
+        planes = np.concatenate([network.dilations, -network.translations[..., None]], axis=-1)
+        gate = network.gate[0] if network.gate else np.zeros_like(network.affine[:, 0])
+        parts = planes.reshape(-1, gate.shape[1]).T, network.weights.mT, gate, network.affine
+        limits = (
+            network.limits if network.limits is not None else no_limits(network.affine.shape[1])
+        )
+        return cls(*(np.array(part, np.float64, order="C") for part in (*parts, limits)))
 
 
 def run_series(ensemble: Ensemble, x: Floats, d: Floats) -> Floats:
-    """Each row's prediction. Where a target is missing, the rows after read its prediction."""
-    taps = ensemble.taps
-    feedback = Feedback.of(taps, x.shape[1], d, horizon=1)
-    return run_free(ensemble, read_taps(taps, held(np.hstack([x, d]))).T.copy(), feedback)
+    """Each row's prediction. Where a target is missing, each member reads its own prediction."""
+    rows, runs = held(np.hstack([x, d])), []
+    for member in ensemble.members:
+        feedback = Feedback.of(member.taps, x.shape[1], d, horizon=1)
+        runs.append(run_free(member.network, read_taps(member.taps, rows).T.copy(), feedback))
+    return ensemble.blend(runs)
 
 
-def run_free(ensemble: Ensemble, x: Floats, feedback: Feedback) -> Floats:
+def run_free(network: WaveletNetwork, x: Floats, feedback: Feedback) -> Floats:
     """`x` holds a row's taps in each row, and is left holding what was fed back."""
-    stack = _stacked(ensemble)
-    outputs = np.zeros((len(x), len(stack.weights)))
-    scratch = np.empty(stack.wavelets.shape[1]), np.empty(len(stack.gate))
-    _run(x, feedback, stack, outputs, *scratch)
+    modules, units, targets = network.weights.shape
+    outputs = np.zeros((len(x), targets))
+    _run(x, feedback, _Weights.of(network), outputs, np.empty(modules * units), np.empty(modules))
     return outputs
-
-
-def _stacked(ensemble: Ensemble) -> _Stack:
-    width = len(ensemble.taps) + 1
-    wavelets, weights, gates, affines, units, modules = [], [], [], [], [0], [0]
-    for member, places in zip(ensemble.members, ensemble.places, strict=True):
-        network, widen = member.network, np.eye(width)[[*places, -1]]
-        assert network.affine is not None
-        count, size, targets = network.weights.shape
-        planes = np.concatenate([network.dilations, -network.translations[..., None]], axis=-1)
-        wavelets.append(planes.reshape(-1, len(widen)) @ widen)
-        weights.append(network.weights.reshape(-1, targets))
-        gates.append(network.gate[0] @ widen if network.gate else np.zeros((1, width)))
-        affines.append(network.affine @ widen)
-        units += [size] * count
-        modules.append(count)
-    by_unit = (np.concatenate(parts, dtype=np.float64).T.copy() for parts in (wavelets, weights))
-    return _Stack(
-        next(by_unit),
-        next(by_unit),
-        np.concatenate(gates),
-        np.concatenate(affines),
-        np.cumsum(units),
-        np.cumsum(modules),
-    )
 
 
 @inline
@@ -91,35 +77,35 @@ def _plane(slopes: Floats, x: Floats) -> float:
 
 
 @kernel
-def _run(x: Floats, fed: Feedback, stack: _Stack, y: Floats, psi: Floats, shares: Floats) -> None:
-    members = len(stack.first_modules) - 1
+def _run(x: Floats, fed: Feedback, net: _Weights, y: Floats, psi: Floats, shares: Floats) -> None:
+    modules, targets, units = net.weights.shape
     for n in range(len(x)):
         for j in range(len(fed.places)):
             if fed.is_free[n, j]:
                 x[n, fed.places[j]] = y[n - fed.lags[j], fed.targets[j]]
         for k in range(len(psi)):
-            psi[k] = stack.wavelets[-1, k]
+            psi[k] = net.wavelets[-1, k]
         for f in range(x.shape[1]):
             for k in range(len(psi)):
-                psi[k] += stack.wavelets[f, k] * x[n, f]
+                psi[k] += net.wavelets[f, k] * x[n, f]
         for k in range(len(psi)):
             z = min(max(psi[k], -FURTHEST_Z), FURTHEST_Z)
             psi[k] = z * math.exp(-0.5 * z * z)
-        for member in range(members):
-            modules = range(stack.first_modules[member], stack.first_modules[member + 1])
-            top, total = -math.inf, 0.0
-            for i in modules:
-                shares[i] = _plane(stack.gate[i], x[n])
-                top = max(top, shares[i])
-            for i in modules:
-                shares[i] = math.exp(shares[i] - top)
-                total += shares[i]
-            for i in modules:
-                for o in range(y.shape[1]):
-                    expert = _plane(stack.affine[i, o], x[n])
-                    for k in range(stack.first_units[i], stack.first_units[i + 1]):
-                        expert += stack.weights[o, k] * psi[k]
-                    y[n, o] += shares[i] / (total * members) * expert
+        top, total = -math.inf, 0.0
+        for i in range(modules):
+            shares[i] = _plane(net.gate[i], x[n])
+            top = max(top, shares[i])
+        for i in range(modules):
+            shares[i] = math.exp(shares[i] - top)
+            total += shares[i]
+        for o in range(targets):
+            output = 0.0
+            for i in range(modules):
+                expert = _plane(net.affine[i, o], x[n])
+                for k in range(units):
+                    expert += net.weights[i, o, k] * psi[i * units + k]
+                output += shares[i] / total * expert
+            y[n, o] = min(max(output, net.limits[0, o]), net.limits[1, o])
 
 
 @kernel

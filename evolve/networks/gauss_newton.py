@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from evolve.networks.examples import Examples, Stretch
 from evolve.networks.wavelet import Floats, WaveletNetwork
@@ -85,11 +85,15 @@ class GaussNewton:
         return progress._replace(steps=steps + 1, stalls=PATIENCE)
 
     def _normal_equations(self, vector: Floats) -> tuple[Floats, Floats, float]:
+        """Only the lower half of the Hessian is filled in."""
         network, descent, squares = self._network(vector), np.zeros(len(vector)), 0.0
-        hessian = np.zeros((len(vector), len(vector)), self.blocks[0].d.dtype)
+        hessian = np.zeros((len(vector), len(vector)), self.blocks[0].d.dtype, order="F")
+        add_square = get_blas_funcs("syrk", [hessian])
         for block in self.blocks:
             errors, jacobian = block.linearised(network, self.structure)
-            hessian += jacobian @ jacobian.T
+            is_by_row = jacobian.flags.c_contiguous  # either order is taken without a copy
+            terms = jacobian.T if is_by_row else jacobian
+            add_square(1, terms, 1, hessian, trans=is_by_row, lower=True, overwrite_c=True)
             descent += jacobian @ errors
             squares += float(errors @ errors)
         return hessian, descent, squares
@@ -103,9 +107,9 @@ class GaussNewton:
 
 
 def _cholesky(hessian: Floats, diagonal: Floats) -> Floats | None:
-    matrix = hessian.copy()
+    matrix = hessian.copy("F")
     matrix.flat[:: len(matrix) + 1] += diagonal
-    factor, failure = get_lapack_funcs("potrf", [matrix])(matrix.T, lower=True, overwrite_a=True)
+    factor, failure = get_lapack_funcs("potrf", [matrix])(matrix, lower=True, overwrite_a=True)
     return None if failure else factor
 
 

@@ -47,8 +47,9 @@ def load(path: Path) -> Model:
 def _plain(part: Any) -> Any:
     if isinstance(part, np.ndarray):
         return part.tolist()
+    values = {field.name: getattr(part, field.name) for field in fields(part)}
     kind = {"kind": part.kind} if hasattr(part, "kind") else {}
-    return kind | {name: value for name, value in vars(part).items() if value is not None}
+    return kind | {name: value for name, value in values.items() if value is not None}
 
 
 def _restored(annotation: Any, saved: Any) -> Any:

@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 
 # Past these, a wavelet or a gate is 1e-13. Going further would only make slow denormal numbers.
 FURTHEST_Z, LOWEST_LOGIT = 8.0, -30.0
+NO_LIMIT = 1e30  # JSON has no infinity
 
 
 class Trace(NamedTuple):
@@ -33,6 +34,13 @@ class WaveletNetwork:
     weights: Floats  # modules, units, targets
     gate: tuple[Floats, ...]  # tanh layers, if any, then the logits' layer; each outputs, inputs+1
     affine: Floats | None = None  # modules, targets, inputs + 1
+    limits: Floats | None = None  # the lowest and the highest output for each target
+
+    def __post_init__(self) -> None:
+        if self.weights.ndim < 3 and self.affine is not None:  # JSON's [[]] has lost an axis
+            modules, targets, terms = self.affine.shape
+            object.__setattr__(self, "dilations", self.dilations.reshape(modules, 0, terms - 1))
+            object.__setattr__(self, "weights", self.weights.reshape(modules, 0, targets))
 
     @property
     def parameters(self) -> int:
@@ -51,7 +59,10 @@ class WaveletNetwork:
         if self.affine is not None:
             experts += apply(self.affine[..., :-1], x, self.affine[..., -1])
         gates = self._gates(x)
-        return Trace(z, bells, experts, gates, (gates[:, None] * experts).sum(axis=0))  # eq. 2
+        outputs = (gates[:, None] * experts).sum(axis=0)  # eq. 2
+        if self.limits is not None:
+            outputs.clip(*self.limits[..., None], out=outputs)
+        return Trace(z, bells, experts, gates, outputs)
 
     def _gates(self, x: Floats) -> Floats:
         """Eq. 1. A single module needs no layers."""
@@ -62,6 +73,10 @@ class WaveletNetwork:
         logits = apply(self.gate[-1][:, :-1], x, self.gate[-1][:, -1])
         shares = np.exp(np.maximum(logits - logits.max(axis=0), LOWEST_LOGIT))
         return shares / shares.sum(axis=0)
+
+
+def no_limits(targets: int) -> Floats:
+    return np.full((2, targets), NO_LIMIT) * [[-1], [1]]
 
 
 def apply(slopes: Floats, x: Floats, biases: Floats) -> Floats:

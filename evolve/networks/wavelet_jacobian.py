@@ -29,6 +29,7 @@ class Structure:
     units: int
     inputs: int
     targets: int
+    limits: Floats | None = None
 
     @cached_property
     def _shapes(self) -> list[tuple[int, ...]]:
@@ -49,7 +50,7 @@ class Structure:
 
     def network(self, vector: Floats) -> WaveletNetwork:
         a, t, w, gate, affine = self.parts(vector)
-        return WaveletNetwork(a, t, w, (gate,) if len(gate) else (), affine)
+        return WaveletNetwork(a, t, w, (gate,) if len(gate) else (), affine, self.limits)
 
 
 class Derivatives:
@@ -61,6 +62,14 @@ class Derivatives:
         self._gated = bells * gates[:, None]
         self._by_z = ((1 - z * z) * self._gated)[:, :, None] * network.weights[..., None] + TINY
         self._by_logit = gates[:, None] * (experts - outputs) + TINY
+
+    def _within_limits(self, derivatives: Floats) -> Floats:
+        """Nothing moves an output that is at a limit."""
+        if (limits := self._network.limits) is not None:
+            outputs = self._trace.outputs
+            low, high = limits[..., None].astype(outputs.dtype)
+            derivatives[..., (outputs <= low) | (outputs >= high)] = 0
+        return derivatives
 
     def by_parameter(self, structure: Structure) -> Floats:
         x, gates = self._x, self._trace.gates
@@ -77,7 +86,7 @@ class Derivatives:
             np.add(self._trace.z * self._gated, TINY, out=by.weights[:, :, o, o])
             np.multiply(gates[:, None], x, out=by.affine[:, o, :-1, o])
             by.affine[:, o, -1, o] = gates
-        return jacobian
+        return self._within_limits(jacobian)
 
     def by_input(self) -> Floats:
         network = self._network
@@ -86,4 +95,4 @@ class Derivatives:
         slopes += network.affine[..., :-1].T @ self._trace.gates
         for layer in network.gate:
             slopes += np.tensordot(layer[:, :-1], self._by_logit, (0, 0))
-        return slopes
+        return self._within_limits(slopes)

@@ -1,5 +1,6 @@
 """Where Gauss-Newton training starts: gates on clusters of rows, and wavelets where they help."""
 
+from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def first_vector(
     structure: Structure, placement: Placement, prior: Prior, x: Floats, d: Floats, rng: Generator
 ) -> Floats:
     """With the gate and the wavelets placed, the output is linear in the rest: one ridge solve."""
-    modules, units, inputs, targets = (getattr(structure, f) for f in structure.__match_args__)
+    modules, units, inputs, targets = astuple(structure)[:4]
     wide = Structure(modules, units * CANDIDATES, inputs, targets)
     drawn = np.zeros(wide.parameters)
     pool = wide.parts(drawn)

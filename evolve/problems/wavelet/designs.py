@@ -17,8 +17,9 @@ from evolve.problems.wavelet.folds import Folds
 from evolve.problems.wavelet.taps import Columns, Lags
 from evolve.problems.wavelet.training import Design
 
-MEMBERS = 4  # a large cap is shared, since an average of several networks beats one large one
-NETWORK_PARAMETERS = 500
+# The cap is shared among this many networks, since several together beat one large one.
+MEMBERS, SERIES_MEMBERS = 4, 10
+USUAL_CAP = 2000
 PARAMETERS_A_VALUE = 2
 MOST_MODULES, WAVELETS_AN_INPUT = 12, 24
 MOST_TAPS = 200
@@ -36,20 +37,18 @@ class Designs:
         self, dataset: Dataset, folds: Folds, cap: int, given: Mapping[str, Gene], seed: int
     ) -> None:
         self._targets, self._seed = len(dataset.target_names), seed
+        self._limits = folds.limits(folds.training)
         if cap < (least := Structure(1, 0, 1, self._targets).parameters):
             raise InputError(f"problem.max_parameters: even a straight line needs {least}.")
-        self._most = min(
-            cap,
-            max(NETWORK_PARAMETERS, cap // MEMBERS),
-            max(PARAMETERS_A_VALUE * folds.size, least),
-        )
+        share = max(cap, USUAL_CAP) // (SERIES_MEMBERS if folds.reach else MEMBERS)
+        self._most = min(cap, max(min(share, PARAMETERS_A_VALUE * folds.size), 4 * least))
         most_taps = min(MOST_TAPS, self._most // self._targets - 1)
         self.reader = (Lags if folds.reach else Columns)(dataset, folds, most_taps)
         own: dict[str, Gene] = {
             **self.reader.genes,
             "modules": UpTo(1, self._most_modules),
             "units": UpTo(0, self._most_units, at_limit=0.15),
-            "penalty": Float(0.02, 2000 if folds.reach else 50, log=True),
+            "penalty": Float(*((0.3, 1000) if folds.reach else (0.02, 50)), log=True),
             "dilation": Float(0.3 if folds.reach else 0.7, 8, log=True),
             "sparsity": Float(0, 1),
             "sharpness": Float(0.5, 30, log=True),
@@ -69,7 +68,7 @@ class Designs:
         taps = self.reader.taps(genes)
         return Design(
             taps,
-            Structure(genes["modules"], genes["units"], len(taps), self._targets),
+            Structure(genes["modules"], genes["units"], len(taps), self._targets, self._limits),
             Placement(genes["dilation"], genes["sparsity"], genes["sharpness"]),
             genes["penalty"],
             genes.get("horizon", 1),

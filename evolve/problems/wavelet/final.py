@@ -1,12 +1,12 @@
-"""From the best designs to a model: choose some to average, and train those on more rows."""
+"""Training the best designs again, and further, with the progress kept through a kill."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 
-from evolve.networks.ensemble import Ensemble
+from evolve.networks.ensemble import Ensemble, Member
 from evolve.networks.gauss_newton import Progress
 from evolve.problems.base import Notebook
 from evolve.problems.wavelet.folds import Folds, Spans
@@ -23,6 +23,10 @@ class Finalist:
     training: Training
     by_fold: list[Progress]
 
+    @property
+    def parameters(self) -> int:
+        return self.training.design.structure.parameters
+
 
 @dataclass(frozen=True)
 class Final:
@@ -37,25 +41,6 @@ class Final:
             for number, fold in enumerate(self.folds.folds)
         ]
         return Finalist(name, training, by_fold)
-
-    def choose(
-        self, finalists: Sequence[Finalist], cap: int, charge: Callable[[float, int], float]
-    ) -> list[Finalist]:
-        """Add whichever lowers the average's error most, while one fits and is worth its size."""
-
-        def size(team: list[Finalist]) -> int:
-            return sum(finalist.training.design.structure.parameters for finalist in team)
-
-        def value(team: list[Finalist]) -> float:
-            return charge(self.error(team), size(team)) if size(team) <= cap else np.inf
-
-        chosen, others = [finalists[0]], list(finalists[1:])
-        while others:
-            values = [value([*chosen, other]) for other in others]
-            if min(values) >= value(chosen):
-                break
-            chosen.append(others.pop(int(np.argmin(values))))
-        return chosen
 
     def error(self, team: Sequence[Finalist]) -> float:
         return self.folds.error(
@@ -79,25 +64,21 @@ class Final:
             best, steps = min(best, latest, key=lambda f: self.error([f])), 2 * steps
         return best
 
-    def refitted(self, team: Sequence[Finalist], spans: Sequence[range]) -> list[Ensemble]:
-        """The average after training on each span in turn, from each member's best fold."""
-        by_member = []
-        for finalist in team:
-            training, members = finalist.training, []
-            progress = min(
-                finalist.by_fold,
-                key=lambda p: self.folds.error(
-                    [(training.alone(p), s) for s in self.folds.searched]
-                ),
-            )
-            more = max(self.epochs, progress.steps // 2)
-            for span in spans:
-                start = Progress(progress.vector, self.epochs, freedom=progress.freedom)
-                page = f"{finalist.name} on {len(span)}"
-                progress = self._train(page, training, [span], start, self.epochs + more)
-                members.append(training.member(progress))
-            by_member.append(members)
-        return [Ensemble(members) for members in zip(*by_member, strict=True)]
+    def refitted(self, finalist: Finalist, spans: Sequence[range]) -> list[Member]:
+        """The network after training on each span in turn, from its best fold."""
+        training, members, searched = finalist.training, [], self.folds.searched
+        progress = min(
+            finalist.by_fold,
+            key=lambda p: self.folds.error([(training.alone(p), span) for span in searched]),
+        )
+        more = max(self.epochs, progress.steps // 2)
+        for span in spans:
+            training = training.limited_to(span)
+            start = Progress(progress.vector, self.epochs, freedom=progress.freedom)
+            page = f"{finalist.name} on {len(span)}"
+            progress = self._train(page, training, [span], start, self.epochs + more)
+            members.append(training.member(progress))
+        return members
 
     def _train(
         self, page: str, training: Training, spans: Spans, start: Progress | None, until: int

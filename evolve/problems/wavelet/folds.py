@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from evolve.data.dataset import Dataset, Floats, rmse
+from evolve.data.saturation import saturation
 from evolve.networks.ensemble import Ensemble, Tap, held, read_taps
 from evolve.networks.examples import Basis, Examples, Stretch
 from evolve.networks.scaling import Scaling
+from evolve.networks.wavelet import NO_LIMIT
 
 if TYPE_CHECKING:
     from evolve.networks.free_run import Feedback
 
 PARTS = 5  # of the training rows; each fold is judged on one, and trained on the others
-SEARCH_VALUES = 10_000  # of the targets, at most, that the search looks at
+SEARCH_VALUES = 6000  # of the targets, at most, that the search looks at
 TRAINED_VALUES = 6000  # that one evaluation trains on, which sets how many folds it takes
 BLOCK_VALUES = 2000  # whose Jacobian is held at once
 
@@ -34,6 +36,9 @@ class Folds:
     def __init__(self, dataset: Dataset, reach: int = 0, horizon: int = 1) -> None:
         (x, d), whole = dataset.train, dataset.whole
         self.reach, self.horizon = reach, horizon
+        self.measures = [
+            i for i, n in enumerate(dataset.input_names) if n not in dataset.categories
+        ]
         self.inputs = Scaling.to_spread(dataset.input_names, x, 1).sparing([*dataset.categories])
         self.targets = Scaling.to_spread(dataset.target_names, d, 1)
         self.d = self.targets.apply(whole.d)
@@ -56,6 +61,11 @@ class Folds:
     def size(self) -> int:
         """How many target values the search has."""
         return self._count(self.searched)
+
+    def limits(self, span: range) -> Floats | None:
+        """Where the targets saturate in these rows, if any does."""
+        limits = saturation(self.d[span.start : span.stop])
+        return limits.clip(-NO_LIMIT, NO_LIMIT) if np.isfinite(limits).any() else None
 
     def read(self, taps: Sequence[Tap], span: range) -> Floats:
         return read_taps(taps, self.rows[span.start - self.reach : span.stop])[:, self.reach :]
@@ -92,8 +102,11 @@ class Folds:
             return ensemble.predict(self.rows[span.start : span.stop])
         from evolve.networks.free_run import run_free
 
-        x, _, feedback = self._stretch(ensemble.taps, span, horizon or self.horizon)
-        return run_free(ensemble, x, feedback)
+        runs = []
+        for member in ensemble.members:
+            x, _, feedback = self._stretch(member.taps, span, horizon or self.horizon)
+            runs.append(run_free(member.network, x, feedback))
+        return ensemble.blend(runs)
 
     def error(self, trials: Sequence[tuple[Ensemble, range]]) -> float:
         """The RMSE in the data's units. Several targets count alike, each by its own spread."""

@@ -17,7 +17,9 @@ from evolve.problems.wavelet.designs import Designs
 from evolve.problems.wavelet.final import Final
 from evolve.problems.wavelet.folds import Folds
 from evolve.problems.wavelet.series_fit import SeriesFit
+from evolve.problems.wavelet.series_score import series_score
 from evolve.problems.wavelet.settings import WaveletSettings
+from evolve.problems.wavelet.teams import average, committee, finalist_count
 from evolve.problems.wavelet.training import Training
 
 TABLE_PARAMETERS, SIGNAL_PARAMETERS = 2000, 60
@@ -31,7 +33,6 @@ EXACT = (
 class WaveletProblem(Problem):
     value_name = "validation RMSE, with a charge for size"
     generations = 7
-    finalists = 10
 
     def __init__(
         self, settings: WaveletSettings, dataset: Dataset, genes: Mapping[str, Gene], seed: int
@@ -44,6 +45,7 @@ class WaveletProblem(Problem):
         usual_cap = SIGNAL_PARAMETERS if settings.signal else TABLE_PARAMETERS
         self._cap = settings.max_parameters or usual_cap
         self._folds = self._series_folds() if settings.series else Folds(dataset)
+        self.finalists = finalist_count(self._folds)
         self._designs = Designs(dataset, self._folds, self._cap, genes, seed)
         self.space, self.starts = self._designs.space, self._designs.starts
 
@@ -60,15 +62,14 @@ class WaveletProblem(Problem):
         for row, genes in enumerate(batch.genes):
             training = self._training(genes)
             size = training.design.structure.parameters
-            error = folds.error(
-                [
-                    (training.alone(training.trained(f.train, epochs)), f.validation)
-                    for f in folds.folds
-                ]
-            )
+            trials = [(training.alone(training.trained(f.train, epochs)), f) for f in folds.folds]
+            score = error = folds.error([(model, fold.validation) for model, fold in trials])
+            if folds.reach:
+                fits = [(model, span) for model, fold in trials for span in fold.train]
+                score = series_score(folds, error, fits, [model for model, _ in trials])
             # A free run may blow up, which is a poor score and no failure of the evaluation.
-            error = min(error, 1e6 * folds.spread)
-            values.append([self._charged(error, size)])
+            score, error = (min(value, 1e6 * folds.spread) for value in (score, error))
+            values.append([self._charged(score, size)])
             metrics[row] = {"validation_rmse": error, "parameters": size}
         return Results(np.array(values), metrics=metrics)
 
@@ -78,17 +79,18 @@ class WaveletProblem(Problem):
     def finish(self, winners: Floats, notebook: Notebook) -> Product:
         folds, dataset = self._folds, self._dataset
         final = Final(folds, self._settings.epochs, notebook)
-        finalists = [final.finalist(str(i), self._training(row)) for i, row in enumerate(winners)]
-        team = list(map(final.lengthened, final.choose(finalists, self._cap, self._charged)))
         is_signal = bool(self._settings.signal)  # whose test points are no data to learn from
         spans = [folds.training, *[folds.everything] * bool(folds.test and not is_signal)]
-        ensembles = final.refitted(team, spans)
+        finalists = [final.finalist(str(i), self._training(row)) for i, row in enumerate(winners)]
+        choose = committee if folds.reach else average
+        team, ensembles = choose(final, finalists, spans, self._cap, self._charged)
         table = np.hstack(dataset.whole) if folds.reach else dataset.whole.x
         facts = range_of(table), self._settings.missing, dataset.categories
         tested, saved = (Model(folds.inputs, folds.targets, ensembles[i], *facts) for i in (0, -1))
         with np.errstate(all="ignore"):
             fit = SeriesFit.run(tested, dataset, folds) if folds.reach else Fit.of(tested, dataset)
             metrics = {"validation_rmse": final.error(team), **fit.metrics()}
+            metrics["parameters"] = saved.network.parameters
             figures = fit.figures(is_signal) | {"experts": expert_panels(saved, table)}
         finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
         if "train_rmse" not in finite or (folds.test and "test_rmse" not in finite):

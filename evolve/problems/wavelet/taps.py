@@ -62,7 +62,7 @@ class Lags:
             self.genes["input_lags"] = UpTo(0, min(MOST_LAGS, folds.reach))
             self.genes["input_span"] = UpTo(1, folds.reach)
         self.genes["picked_lags"] = UpTo(0, len(self._picked))
-        self.genes["horizon"] = UpTo(1, folds.horizon, at_limit=0.2)
+        self.genes["horizon"] = UpTo(1, folds.horizon, at_limit=0.6)
 
     def count(self, genes: Mapping[str, Floats]) -> Floats:
         rows = zip(*(genes[name].astype(int).tolist() for name in self.genes), strict=True)

@@ -1,7 +1,9 @@
 """Training one design on any spans of rows."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,6 +37,15 @@ class Training:
         self._dtype: type[Any] = (
             np.float64 if self.work(folds.searched) < DOUBLE_WORK else np.float32
         )
+
+    def limited_to(self, span: range) -> Self:
+        """The same, with the limits that these rows show."""
+        twin, structure = (
+            copy(self),
+            replace(self.design.structure, limits=self._folds.limits(span)),
+        )
+        twin.design = self.design._replace(structure=structure)
+        return twin
 
     def work(self, spans: Spans) -> int:
         """Roughly, the multiplications in one step."""
