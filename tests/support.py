@@ -12,6 +12,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import psutil
 
 from evolve.cli.app import main
@@ -112,3 +113,29 @@ def are_gone(processes):
             return True
 
     return all(map(is_gone, processes))
+
+
+def write_table(name, **columns):
+    with Path(name).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+    return name
+
+
+def quick_fit(table, *options, out="run"):
+    """One generation of small models."""
+    brief = "--max-parameters=80", "--set=stop.generations=1", "--executor=inline"
+    return cli("fit", table, "--target=y", *brief, *options, "--out", out)
+
+
+def printed_numbers(done):
+    assert done.returncode == 0, done.stderr
+    cells = list(csv.reader(io.StringIO(done.stdout)))[1:]
+    return np.array([[float(cell or "nan") for cell in row] for row in cells]).squeeze()
+
+
+def plant(rows, seed=0):
+    """The input and output of a lagging, nonlinear system."""
+    u, y = np.repeat(np.random.default_rng(seed).uniform(-1, 1, rows // 5), 5), np.zeros(rows)
+    for k in range(3, rows):
+        y[k] = 0.8 * y[k - 1] + np.tanh(2 * u[k - 3])
+    return u, y

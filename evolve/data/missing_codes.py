@@ -12,7 +12,7 @@ FAR_IF_USUAL, FAR_IF_ROUND = 1.0, 5.0
 LEAST_OTHERS = 5  # different values: among fewer, a lone one is just another level
 
 _USUAL = re.compile(
-    r"-?9{2,}(\.9+|\.25)?|-9|-[1-9]0{2,}|-?(3276[78]|6553[56]|[78]{3,}|\d(\.\d+)?e\+\d+)"
+    r"-?9{2,}(\.9+|\.25)?|-9|-[1-9]0{2,}|-?(3276[78]|6553[56]|[78]{3,}|\d(\.\d+)?e\+(3\d|\d{3}))"
 )
 
 
@@ -37,7 +37,8 @@ def find_code(values: Floats) -> Suspect | None:
     for end, inner in ((0, slice(1, None)), (-1, slice(-1))):
         value, others = float(distinct[end]), distinct[inner]
         # A second code may hide among the others.
-        plain = [v for v in (*others[:3], *others[-3:]) if not _is_usual(v)] or others
+        plain = [v for v in (*others[:3], *others[-3:]) if not _is_usual(v)]
+        plain = plain if len(set(plain)) > 1 else list(others)
         low, high = float(min(plain)), float(max(plain))
         gap, spread = max(low - value, value - high), high - low
         if _is_usual(value):

@@ -37,6 +37,12 @@ KINDS = {
         kills=16,
         kills_in_finish=4,
     ),
+    "gauss-newton": Kind(
+        [f"--set={setting}" for setting in ("stop.generations=3", "problem.max_parameters=90")],
+        delay=0.06,
+        kills=2,
+        kills_in_finish=2,
+    ),
     "schedule": Kind(
         arguments(
             "schedule-all.toml",

@@ -88,6 +88,7 @@ class Final:
             start = Progress(
                 saved["vector"], *(saved[name].item() for name in Progress._fields[1:])
             )
-        for progress in training.steps(spans, start or training.start(spans), until):
+        progress = start = start or training.start(spans)
+        for progress in training.steps(spans, start, until):
             self.notebook.save(page, {k: np.array(v) for k, v in progress._asdict().items()})
         return progress

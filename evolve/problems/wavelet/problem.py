@@ -1,11 +1,13 @@
 """The default wavelet search: the GA designs the model, and Gauss-Newton steps train it."""
 
+import logging
 import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from evolve.data.dataset import Dataset, Floats, range_of
+from evolve.data.saturation import saturation
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Batch, Failure, Results
 from evolve.ga.genes import Gene
@@ -21,6 +23,8 @@ from evolve.problems.wavelet.series_score import series_score
 from evolve.problems.wavelet.settings import WaveletSettings
 from evolve.problems.wavelet.teams import average, committee, finalist_count
 from evolve.problems.wavelet.training import Training
+
+log = logging.getLogger(__name__)
 
 TABLE_PARAMETERS, SIGNAL_PARAMETERS = 2000, 60
 LONGEST_LAG, DRIVEN_HORIZON, FORECAST_HORIZON = 48, 1000, 10
@@ -45,6 +49,11 @@ class WaveletProblem(Problem):
         usual_cap = SIGNAL_PARAMETERS if settings.signal else TABLE_PARAMETERS
         self._cap = settings.max_parameters or usual_cap
         self._folds = self._series_folds() if settings.series else Folds(dataset)
+        for name, limits in zip(dataset.target_names, saturation(dataset.whole.d).T, strict=True):
+            for limit in filter(math.isfinite, limits):
+                log.warning(
+                    f"{name!r} piles up at {limit:.6g}, so the model will not go past that."
+                )
         self.finalists = finalist_count(self._folds)
         self._designs = Designs(dataset, self._folds, self._cap, genes, seed)
         self.space, self.starts = self._designs.space, self._designs.starts

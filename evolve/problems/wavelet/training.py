@@ -73,12 +73,12 @@ class Training:
 
         if progress.steps < self._stepwise:
             *_, last = progress, *trainer(1).train(progress, self._stepwise)
-            progress = Progress(last.vector, self._stepwise)
-        yield progress
+            yield (progress := Progress(last.vector, self._stepwise))
         yield from trainer(horizon).train(progress, until)
 
     def trained(self, spans: Spans, steps: int) -> Progress:
-        *_, last = self.steps(spans, self.start(spans), steps)
+        start = self.start(spans)
+        *_, last = start, *self.steps(spans, start, steps)
         return last
 
     def member(self, progress: Progress) -> Member:
