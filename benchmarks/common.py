@@ -1,5 +1,6 @@
 """Timing and printing, for every benchmark."""
 
+import argparse
 import os
 import tempfile
 import time
@@ -15,6 +16,12 @@ from evolve.store.history import History
 from evolve.store.records import Outcome
 
 CONFIGS = Path(__file__).parent.parent / "configs"
+
+
+def data_folder() -> Path:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
+    return parser.parse_args().data
 
 
 def use_one_core() -> None:

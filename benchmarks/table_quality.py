@@ -1,6 +1,5 @@
 """`evolve fit` beside scikit-learn on six public tables, and its GA beside random search."""
 
-import argparse
 import json
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 
 import evolve
-from benchmarks.common import best_seconds, print_table
+from benchmarks.common import best_seconds, data_folder, print_table
 from benchmarks.table_peers import PEERS
 from evolve.ga.adaptive import Adaptive
 
@@ -88,6 +87,4 @@ def main(data):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
-    main(parser.parse_args().data)
+    main(data_folder())

@@ -22,6 +22,10 @@ LEAST_GAIN, PATIENCE = 1e-4, 4  # training ends after this many steps in a row t
 RECOUNT_STEPS = 5
 ROUNDING = 0.1  # of the corner of |w| at zero, in units of the prior's deviation
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it maps each
+# step's matrices afresh, which costs a fifth of the time.
+np.empty(24 << 20, np.uint8)
+
 
 class Prior(NamedTuple):
     mean: Floats

@@ -17,7 +17,7 @@ LEAST_REPEATS = 5  # before a noisy value can end the search
 
 class StopSettings(Settings):
     generations: int | None = Field(None, ge=1)
-    """Stop after this many generations. With no rule at all, after 200, or 7 with Gauss-Newton."""
+    """Stop after this many generations. With no rule: 200, but 6 or 12 for Gauss-Newton."""
     evaluations: int | None = Field(None, ge=1)
     """Stop after exactly this many evaluations. Repeats from the cache do not count."""
     seconds: float | None = Field(None, gt=0)

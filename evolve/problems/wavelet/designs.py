@@ -29,6 +29,8 @@ STARTS: list[dict[str, float]] = [
     {"modules": 0.5, "units": 0.99, "inputs": 1, "compress": 1, "penalty": 0.4, "horizon": 1},
     {"modules": 0, "units": 0.99, "inputs": 1, "compress": 0, "penalty": 0.5, "sparsity": 0.9},
     {"modules": 0.3, "units": 0.6, "inputs": 0.6, "compress": 1, "penalty": 0.7, "horizon": 1},
+    {"modules": 0.3, "units": 0.99, "inputs": 1, "penalty": 0.3, "sparsity": 1, "dilation": 0.9},
+    {"modules": 0, "units": 0.99, "inputs": 1, "penalty": 0.4, "sparsity": 0.9, "dilation": 0.15},
 ]
 
 
@@ -41,15 +43,15 @@ class Designs:
         if cap < (least := Structure(1, 0, 1, self._targets).parameters):
             raise InputError(f"problem.max_parameters: even a straight line needs {least}.")
         share = max(cap, USUAL_CAP) // (SERIES_MEMBERS if folds.reach else MEMBERS)
-        self._most = min(cap, max(min(share, PARAMETERS_A_VALUE * folds.size), 4 * least))
-        most_taps = min(MOST_TAPS, self._most // self._targets - 1)
+        self.most_parameters = min(cap, max(min(share, PARAMETERS_A_VALUE * folds.size), 4 * least))
+        most_taps = min(MOST_TAPS, self.most_parameters // self._targets - 1)
         self.reader = (Lags if folds.reach else Columns)(dataset, folds, most_taps)
         own: dict[str, Gene] = {
             **self.reader.genes,
             "modules": UpTo(1, self._most_modules),
             "units": UpTo(0, self._most_units, at_limit=0.15),
             "penalty": Float(*((0.3, 1000) if folds.reach else (0.02, 50)), log=True),
-            "dilation": Float(0.3 if folds.reach else 0.7, 8, log=True),
+            "dilation": Float(*((0.3, 8) if folds.reach else (0.5, 25)), log=True),
             "sparsity": Float(0, 1),
             "sharpness": Float(0.5, 30, log=True),
         }
@@ -79,11 +81,11 @@ class Designs:
         """Each must have room for its gate, its plane and one wavelet."""
         taps = self.reader.count(earlier)
         each = (taps + 1) * (2 + self._targets) + self._targets
-        return np.minimum(self._most // each, MOST_MODULES)
+        return np.minimum(self.most_parameters // each, MOST_MODULES)
 
     def _most_units(self, earlier: Mapping[str, Floats]) -> Floats:
         taps, modules = self.reader.count(earlier), earlier["modules"]
-        room = self._most // modules - (taps + 1) * (self._targets + (modules > 1))
+        room = self.most_parameters // modules - (taps + 1) * (self._targets + (modules > 1))
         return np.minimum(room // (taps + 1 + self._targets), WAVELETS_AN_INPUT * taps // modules)
 
 

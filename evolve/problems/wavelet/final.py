@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -12,20 +11,25 @@ from evolve.problems.base import Notebook
 from evolve.problems.wavelet.folds import Folds, Spans
 from evolve.problems.wavelet.training import Training
 
-# Training is doubled while the folds gain by it, within this many multiplications and steps.
-LONGEST_WORK, LONGEST_STEPS = 4e10, 1000
-SETBACK = 1.05
+REFIT_WORK, FEWEST_REFIT_STEPS = 3e11, 8  # with many rows, fewer steps settle a network
 
 
 @dataclass(frozen=True)
-class Finalist:
-    name: str
+class Trained:
+    name: str  # of its page in the notebook
     training: Training
-    by_fold: list[Progress]
+    progress: Progress
 
     @property
-    def parameters(self) -> int:
-        return self.training.design.structure.parameters
+    def member(self) -> Member:
+        return self.training.member(self.progress)
+
+
+Finalist = list[Trained]  # on each fold
+
+
+def together(team: Sequence[Trained]) -> Ensemble:
+    return Ensemble(tuple(trained.member for trained in team))
 
 
 @dataclass(frozen=True)
@@ -36,53 +40,44 @@ class Final:
 
     def finalist(self, name: str, training: Training) -> Finalist:
         """Trained again just as the search did."""
-        by_fold = [
+        return [
             self._train(f"{name} fold {number}", training, fold.train, None, self.epochs)
             for number, fold in enumerate(self.folds.folds)
         ]
-        return Finalist(name, training, by_fold)
 
-    def error(self, team: Sequence[Finalist]) -> float:
-        return self.folds.error(
-            [
-                (Ensemble(tuple(f.training.member(f.by_fold[i]) for f in team)), fold.validation)
-                for i, fold in enumerate(self.folds.folds)
-            ]
-        )
+    def error(self, team: Sequence[Sequence[Trained]]) -> float:
+        """On the folds' validation rows."""
+        by_fold = zip(zip(*team, strict=True), self.folds.folds, strict=True)
+        return self.folds.error([(together(own), fold.validation) for own, fold in by_fold])
 
-    def lengthened(self, finalist: Finalist) -> Finalist:
-        training, folds = finalist.training, self.folds.folds
-        longest = min(LONGEST_STEPS, LONGEST_WORK / sum(training.work(f.train) for f in folds))
-        best = latest = finalist
-        steps = 2 * self.epochs
-        while steps <= longest and self.error([latest]) <= SETBACK * self.error([best]):
-            by_fold = [
-                self._train(f"{finalist.name} fold {i} to {steps}", training, f.train, start, steps)
-                for i, f, start in zip(count(), folds, latest.by_fold)
-            ]
-            latest = Finalist(finalist.name, training, by_fold)
-            best, steps = min(best, latest, key=lambda f: self.error([f])), 2 * steps
-        return best
-
-    def refitted(self, finalist: Finalist, spans: Sequence[range]) -> list[Member]:
-        """The network after training on each span in turn, from its best fold."""
-        training, members, searched = finalist.training, [], self.folds.searched
-        progress = min(
-            finalist.by_fold,
-            key=lambda p: self.folds.error([(training.alone(p), span) for span in searched]),
-        )
-        more = max(self.epochs, progress.steps // 2)
+    def refitted(self, finalist: Finalist, spans: Sequence[range]) -> list[Trained]:
+        """After training on each span in turn, starting from its best fold."""
+        folds = self.folds
+        stages = [
+            min(finalist, key=lambda t: folds.error([(together([t]), s) for s in folds.searched]))
+        ]
         for span in spans:
-            training = training.limited_to(span)
-            start = Progress(progress.vector, self.epochs, freedom=progress.freedom)
-            page = f"{finalist.name} on {len(span)}"
-            progress = self._train(page, training, [span], start, self.epochs + more)
-            members.append(training.member(progress))
-        return members
+            last = stages[-1]
+            training = last.training.limited_to(span)
+            steps = min(self.epochs, max(REFIT_WORK // training.work([span]), FEWEST_REFIT_STEPS))
+            start = Progress(last.progress.vector, self.epochs, freedom=last.progress.freedom)
+            page = f"{last.name} on {len(span)}"
+            stages.append(self._train(page, training, [span], start, self.epochs + int(steps)))
+        return stages[1:]
+
+    def backfitted(self, team: Sequence[Trained], spans: Spans, steps: int) -> list[Trained]:
+        """Each in turn is trained on what the others leave unexplained."""
+        team = list(team)
+        for place, own in enumerate(team):
+            others = [other.member for other in team if other is not own]
+            training, start = own.training.beside(others, spans), own.progress._replace(stalls=0)
+            further = self._train(f"{own.name}+", training, spans, start, start.steps + steps)
+            team[place] = Trained(further.name, own.training, further.progress)
+        return team
 
     def _train(
         self, page: str, training: Training, spans: Spans, start: Progress | None, until: int
-    ) -> Progress:
+    ) -> Trained:
         """Goes on from the notebook's page if there is one."""
         if saved := self.notebook.load(page):
             start = Progress(
@@ -91,4 +86,4 @@ class Final:
         progress = start = start or training.start(spans)
         for progress in training.steps(spans, start, until):
             self.notebook.save(page, {k: np.array(v) for k, v in progress._asdict().items()})
-        return progress
+        return Trained(page, training, progress)

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from evolve.networks.free_run import Feedback
 
 PARTS = 5  # of the training rows; each fold is judged on one, and trained on the others
-SEARCH_VALUES = 6000  # of the targets, at most, that the search looks at
+SEARCH_VALUES = 5000  # of the targets, at most, that the search looks at
 TRAINED_VALUES = 6000  # that one evaluation trains on, which sets how many folds it takes
-BLOCK_VALUES = 2000  # whose Jacobian is held at once
+BLOCK_VALUES = 500  # whose Jacobian is held at once
 
 Spans = Sequence[range]
 
@@ -99,7 +99,10 @@ class Folds:
 
     def predict(self, ensemble: Ensemble, span: range, horizon: int | None = None) -> Floats:
         if not self.reach:
-            return ensemble.predict(self.rows[span.start : span.stop])
+            blocks = np.array_split(
+                self.rows[span.start : span.stop], 1 + len(span) // BLOCK_VALUES
+            )
+            return np.vstack([ensemble.predict(block) for block in blocks])
         from evolve.networks.free_run import run_free
 
         runs = []

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 TABLE_PARAMETERS, SIGNAL_PARAMETERS = 2000, 60
 LONGEST_LAG, DRIVEN_HORIZON, FORECAST_HORIZON = 48, 1000, 10
+QUICK_PARAMETERS = 100  # networks this small train quickly, so the search is longer
 MAX_INPUTS, MAX_TARGETS = 1000, 32
 EXACT = (
     1e-7  # below this share of the target's spread, errors are alike, and the smaller model wins
@@ -36,7 +37,6 @@ EXACT = (
 
 class WaveletProblem(Problem):
     value_name = "validation RMSE, with a charge for size"
-    generations = 7
 
     def __init__(
         self, settings: WaveletSettings, dataset: Dataset, genes: Mapping[str, Gene], seed: int
@@ -56,6 +56,7 @@ class WaveletProblem(Problem):
                 )
         self.finalists = finalist_count(self._folds)
         self._designs = Designs(dataset, self._folds, self._cap, genes, seed)
+        self.generations = 12 if self._designs.most_parameters <= QUICK_PARAMETERS else 6
         self.space, self.starts = self._designs.space, self._designs.starts
 
     def _series_folds(self) -> Folds:
@@ -92,13 +93,13 @@ class WaveletProblem(Problem):
         spans = [folds.training, *[folds.everything] * bool(folds.test and not is_signal)]
         finalists = [final.finalist(str(i), self._training(row)) for i, row in enumerate(winners)]
         choose = committee if folds.reach else average
-        team, ensembles = choose(final, finalists, spans, self._cap, self._charged)
+        error, ensembles = choose(final, finalists, spans, self._cap, self._charged)
         table = np.hstack(dataset.whole) if folds.reach else dataset.whole.x
         facts = range_of(table), self._settings.missing, dataset.categories
         tested, saved = (Model(folds.inputs, folds.targets, ensembles[i], *facts) for i in (0, -1))
         with np.errstate(all="ignore"):
             fit = SeriesFit.run(tested, dataset, folds) if folds.reach else Fit.of(tested, dataset)
-            metrics = {"validation_rmse": final.error(team), **fit.metrics()}
+            metrics = {"validation_rmse": error, **fit.metrics()}
             metrics["parameters"] = saved.network.parameters
             figures = fit.figures(is_signal) | {"experts": expert_panels(saved, table)}
         finite = {name: value for name, value in metrics.items() if math.isfinite(value)}

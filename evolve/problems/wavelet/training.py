@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -45,6 +46,15 @@ class Training:
             replace(self.design.structure, limits=self._folds.limits(span)),
         )
         twin.design = self.design._replace(structure=structure)
+        return twin
+
+    def beside(self, others: Sequence[Member], spans: Spans) -> Self:
+        """The same, towards the outputs that would make its average with the others exact."""
+        twin, folds, count = copy(self), copy(self._folds), len(others) + 1
+        folds.d = count * folds.d
+        for other, span in product(others, spans):
+            folds.d[span.start : span.stop] -= folds.predict(Ensemble((other,)), span)
+        twin._folds, twin.design = folds, self.design._replace(penalty=self.design.penalty / count)
         return twin
 
     def work(self, spans: Spans) -> int:
