@@ -136,7 +136,8 @@ def test_killed_at_random_moments(case):
             driver.kill()
             kills.append(time.time())
         assert status("run")["state"] == "interrupted"
-        assert expected[0].startswith(history("run"))
+        so_far = history("run").splitlines()[1:]  # the header gains metrics as they appear
+        assert so_far == expected[0].splitlines()[1 : len(so_far) + 1]
 
     rerun = ["run", *kind.arguments, "--out", "run"]
     for turn in range(kind.kills):

@@ -18,7 +18,7 @@ from evolve.problems.wavelet.taps import Columns, Lags
 from evolve.problems.wavelet.training import Design
 
 # The cap is shared among this many networks, since several together beat one large one.
-MEMBERS, SERIES_MEMBERS = 4, 10
+MEMBERS, SERIES_MEMBERS = 4, 16
 USUAL_CAP = 2000
 PARAMETERS_A_VALUE = 2
 MOST_MODULES, WAVELETS_AN_INPUT = 12, 24
