@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 MAX_POINTS = 2000
 EXTREMES = np.argmin, np.argmax
 
-Style = Literal["line", "dashes", "points", "bars"]
+Style = Literal["line", "dashes", "points", "crosses", "star", "bars"]
 
 
 class Series(TypedDict):

@@ -27,6 +27,8 @@ for command in (
     reading.history,
     reading.inspect,
     reading.predict,
+    reading.report,
+    reading.export,
 ):
     app.command()(command)
 

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -65,3 +65,31 @@ def predict(
     from evolve.store.models import load_model
 
     Predictor(load_model(model), simulate, warmup).write(sys.stdout, table, missing or (), sheet)
+
+
+def report(
+    directory: Directory,
+    is_watched: Annotated[
+        bool, Option("--watch", help="Keep the page current until the run ends.")
+    ] = False,
+) -> None:
+    """Write report.html in a run: one page that works offline."""
+    from evolve.report.page import watch, write_report
+    from evolve.store.files import REPORT_NAME
+
+    shown = write_report(directory, is_watched)
+    print(directory / REPORT_NAME, flush=True)
+    if is_watched:
+        watch(directory, shown)
+
+
+def export(
+    model: ModelPath,
+    form: Annotated[Literal["c", "onnx"], Option("--format", case_sensitive=False)],
+    out: Annotated[Path, Option(metavar="FILE", help="Its name also names the C functions.")],
+) -> None:
+    """Write a model, with its scaling, as one C file or as ONNX."""
+    from evolve.store.models import export_model
+
+    export_model(model, form, out)
+    print(out)

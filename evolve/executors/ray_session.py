@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from evolve.errors import InputError, RunFailed
+from evolve.executors.environment import variables
 from evolve.executors.private_ray import PrivateRay
-from evolve.executors.threads import variables
 
 log = logging.getLogger(__name__)
 

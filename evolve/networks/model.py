@@ -1,5 +1,6 @@
 """A model: a network with its scaling and column names."""
 
+import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from evolve.networks.ensemble import Ensemble, Tap
+from evolve.networks.ensemble import Ensemble, Member, Tap
 from evolve.networks.mlp import Mlp
 from evolve.networks.scaling import Scaling
 from evolve.networks.wavelet import Floats, WaveletNetwork
@@ -31,6 +32,13 @@ class Model:
     missing: tuple[str, ...] = ()  # what stood for a missing value in the data, if unusual
     # By input, what its codes 0, 1, 2 ... stand for.
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        """Its wavelet networks."""
+        if isinstance(self.network, WaveletNetwork):
+            return (Member(tuple(self.taps), self.network),)
+        return self.network.members if isinstance(self.network, Ensemble) else ()
 
     @property
     def taps(self) -> list[Tap]:
@@ -133,7 +141,12 @@ class Model:
             values = np.asarray(cells, dtype=np.float64)
         except (TypeError, ValueError) as error:
             raise ModelError(f"Column {name!r} should hold numbers: {error}.") from None
+        return np.where(np.isin(values, self.missing_numbers), np.nan, values)
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        numbers = []
         for code in self.missing:
             with suppress(ValueError):
-                values = np.where(values == float(code), np.nan, values)
-        return values
+                numbers.append(float(code))
+        return list(filter(math.isfinite, numbers))

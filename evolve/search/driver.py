@@ -1,7 +1,6 @@
 """One driver's turn at a run: search, make the most of the winner, and say how it ended."""
 
 import logging
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from evolve.errors import InputError, RunFailed
 from evolve.executors.placement import Placement
 from evolve.executors.threads import limited_threads
 from evolve.report.progress import Progress, show_progress
+from evolve.report.summary import continuation
 from evolve.search.breeder import Breeder
 from evolve.search.config_file import to_toml
 from evolve.search.finishing import Finisher
@@ -134,8 +134,9 @@ def _session(
     except KeyboardInterrupt as interruption:
         recorder.end("interrupted", str(interruption), INTERRUPTED_PATIENCE_SECONDS)
         if not options.is_temporary:
-            command = f"evolve resume {shlex.quote(str(claim.directory))}"
-            log.warning(f"Saved. To continue: {options.continued_by or command}")
+            log.warning(
+                f"Saved. To continue: {options.continued_by or continuation(claim.directory)}"
+            )
         raise
     except BaseException as error:
         with suppress(RunFailed):  # a full disk cannot take the news either

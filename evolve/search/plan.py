@@ -31,9 +31,10 @@ def plan_run(config: Config, directory: Path, saved: Checkpoint, keep_scores: bo
     """A `run` command changes only the settings that are new in it, so a requeue undoes nothing."""
     asked = _adjustable(config)
     stored = Plan.model_validate(saved.plan) if saved.plan else None
-    if stored is None or (not saved.has_success and _differences(stored.config, config)):
+    differences = stored and _differences(stored.config, config)
+    if stored is None or (differences and not saved.has_success):
         return _plan(config, directory, [asked])
-    if differences := _differences(stored.config, config):
+    if differences:
         raise InputError(
             f"{directory} holds another search: {differences}. "
             f"Choose another --out, or continue that one with: evolve resume {directory}"

@@ -10,7 +10,7 @@ from evolve.ga.genes import Floats
 from evolve.ga.ranking import Scores, best_first
 from evolve.ga.space import named_values
 from evolve.store.history import Layout
-from evolve.store.records import Best, Generation, Outcome, Tally
+from evolve.store.records import Best, Generation, Outcome, Tally, headline
 
 MAX_CAUSES = 20
 MAX_METRICS = 200
@@ -108,9 +108,8 @@ class Scored:
         causes = Counter(earlier)
         for note in self._generation.notes.values():
             if "cause" in note:
-                headline = note["cause"].partition("\n")[0][:200]
-                has_room = headline in causes or len(causes) < MAX_CAUSES
-                causes[headline if has_room else OTHER_CAUSES] += 1
+                cause = headline(note["cause"])
+                causes[cause if cause in causes or len(causes) < MAX_CAUSES else OTHER_CAUSES] += 1
         return dict(causes)
 
 

@@ -10,6 +10,7 @@ from evolve.errors import RunFailed
 
 CONFIG_NAME = "config.toml"
 MODEL_NAME = "model.json"
+REPORT_NAME = "report.html"
 BEST_FILES_NAME = "best"
 
 

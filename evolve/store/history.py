@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from heapq import nsmallest
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypedDict
@@ -45,10 +46,13 @@ class History:
             self.tally = Tally(**fact(database, "tally") or {})
 
     def generations(self) -> Iterator[Generation]:
-        """Read in pages, so that a consumer who pauses holds no lock."""
+        return chain.from_iterable(self.pages())
+
+    def pages(self) -> Iterator[list[Generation]]:
+        """Some generations at a time, so that a consumer who pauses holds no lock."""
         number = 0
         while page := self._page(number):
-            yield from page
+            yield page
             number = page[-1].number + 1
 
     def _page(self, first: int) -> list[Generation]:

@@ -1,17 +1,20 @@
-"""Finding a run's model."""
+"""Finding a run's model, and saving it in other formats."""
 
 import logging
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
-from evolve.errors import InputError, as_input_error
+from evolve.errors import InputError, RunFailed, as_input_error
 from evolve.networks import model_file
 from evolve.networks.model import Model, ModelError
 from evolve.store.database import FILE_NAME
-from evolve.store.files import MODEL_NAME
+from evolve.store.files import MODEL_NAME, write_whole
 from evolve.store.status import read_status
 
 log = logging.getLogger(__name__)
+
+EXPORTED_ENDINGS = {"c": (".c", ".h"), "onnx": (".onnx",)}
 
 
 def load_model(path: str | PathLike[str]) -> Model:
@@ -31,3 +34,15 @@ def load_model(path: str | PathLike[str]) -> Model:
         path /= MODEL_NAME
     with as_input_error(ModelError):
         return model_file.load(path)
+
+
+def export_model(path: Path, form: Literal["c", "onnx"], out: Path) -> None:
+    model, endings = load_model(path), EXPORTED_ENDINGS[form]
+    if out.is_dir() or (out.exists() and out.suffix.lower() not in endings):
+        raise InputError(f"{out} exists, and is no {endings[0]} file. Choose another --out.")
+    if form == "c":
+        from evolve.networks.export.c_source import to_c as convert
+    else:
+        from evolve.networks.export.onnx_graph import to_onnx as convert
+    with as_input_error(RunFailed):
+        write_whole(out, convert(model, out.stem))

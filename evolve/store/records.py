@@ -47,6 +47,11 @@ class Note(TypedDict, total=False):
 Notes = dict[int, Note]  # by position
 
 
+def headline(cause: str) -> str:
+    """What failures are counted by."""
+    return cause.partition("\n")[0][:200]
+
+
 @dataclass(frozen=True)
 class Generation:
     number: int

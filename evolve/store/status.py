@@ -1,6 +1,5 @@
 """Where a run stands. Takes the same time however long the run is."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,11 +23,13 @@ class Status:
     usage: str | None  # how busy the workers were, and what would help
     platforms: list[str]  # more than one means that the history may differ from a rerun's
 
-    def front(self) -> Iterator[tuple[list[float], dict[str, Any]]]:
-        for values, row in self.tally.front:
-            from evolve.ga.space import named_values  # slow to import, and seldom needed
+    @property
+    def front(self) -> list[tuple[list[float], dict[str, Any]]]:
+        if not self.tally.front:
+            return []
+        from evolve.ga.space import named_values  # slow to import, and seldom needed
 
-            yield values, named_values(self.layout["genes"], row)
+        return [(values, named_values(self.layout["genes"], r)) for values, r in self.tally.front]
 
     def as_json(self) -> dict[str, Any]:
         best = self.tally.best
@@ -49,7 +50,7 @@ class Status:
                 "generation": best["generation"],
                 "index": best["index"],
             },
-            "front": [{"values": values, "genes": genes} for values, genes in self.front()],
+            "front": [{"values": values, "genes": genes} for values, genes in self.front],
             "metrics": self.metrics,
             "usage": self.usage,
             "platforms": self.platforms,

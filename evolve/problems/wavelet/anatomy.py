@@ -6,9 +6,8 @@ import numpy as np
 
 from evolve.data.dataset import Floats
 from evolve.figures import Panel, Table, series
-from evolve.networks.ensemble import Ensemble, Member, Tap, held, read_taps
+from evolve.networks.ensemble import Tap, held, read_taps
 from evolve.networks.model import Model
-from evolve.networks.wavelet import WaveletNetwork
 
 SAMPLE_ROWS, SCATTERED_ROWS = 2000, 300
 MOST_EXPERTS_DRAWN = 10
@@ -16,7 +15,7 @@ MOST_EXPERTS_DRAWN = 10
 
 def members_table(model: Model) -> Table:
     rows = [["network", "experts x wavelets", "parameters", "reads"]]
-    for number, member in enumerate(_members(model), 1):
+    for number, member in enumerate(model.members, 1):
         modules, units, _ = member.network.weights.shape
         size, reads = str(member.network.parameters), _reads(model, member.taps)
         rows.append([str(number), f"{modules} x {units}", size, reads])
@@ -25,12 +24,14 @@ def members_table(model: Model) -> Table:
 
 def expert_panels(model: Model, rows: Floats) -> list[Panel]:
     """`rows` has the model's columns. It draws the gates of the network with most experts."""
-    rows, members = held(rows[:SAMPLE_ROWS]), _members(model)
+    rows, members = held(rows[:SAMPLE_ROWS]), model.members
     x, d = np.hsplit(rows, [len(model.inputs.names)])
     scaled = np.hstack([model.inputs.apply(x), model.targets.apply(d) if model.memory else d])
     traces = [member.network.trace(read_taps(member.taps, scaled)) for member in members]
     shown = int(np.argmax([len(trace.gates) for trace in traces]))
     taps, trace = members[shown].taps, traces[shown]
+    if len(trace.gates) == 1:  # no network has a gate
+        return []
     if model.memory:
         label, along = "row", np.arange(1.0, len(rows) + 1)
     else:
@@ -62,13 +63,6 @@ def expert_panels(model: Model, rows: Floats) -> list[Panel]:
         by_expert("Gated outputs", model.targets.names[0], parts),
         share_panel,
     ]
-
-
-def _members(model: Model) -> tuple[Member, ...]:
-    if isinstance(model.network, WaveletNetwork):
-        return (Member(tuple(map(Tap, model.used)), model.network),)
-    assert isinstance(model.network, Ensemble)
-    return model.network.members
 
 
 def _reads(model: Model, taps: tuple[Tap, ...]) -> str:

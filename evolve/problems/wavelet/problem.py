@@ -30,14 +30,11 @@ TABLE_PARAMETERS, SIGNAL_PARAMETERS = 2000, 60
 LONGEST_LAG, DRIVEN_HORIZON, FORECAST_HORIZON = 48, 1000, 10
 QUICK_PARAMETERS = 100  # networks this small train quickly, so the search is longer
 MAX_INPUTS, MAX_TARGETS = 1000, 32
-EXACT = (
-    1e-7  # below this share of the target's spread, errors are alike, and the smaller model wins
-)
+# Below this share of the target's spread, errors are alike, and the smaller model wins.
+EXACT = 1e-7
 
 
 class WaveletProblem(Problem):
-    value_name = "validation RMSE, with a charge for size"
-
     def __init__(
         self, settings: WaveletSettings, dataset: Dataset, genes: Mapping[str, Gene], seed: int
     ) -> None:
@@ -49,6 +46,8 @@ class WaveletProblem(Problem):
         usual_cap = SIGNAL_PARAMETERS if settings.signal else TABLE_PARAMETERS
         self._cap = settings.max_parameters or usual_cap
         self._folds = self._series_folds() if settings.series else Folds(dataset)
+        score = "free-run score" if settings.series else "validation RMSE"
+        self.value_name = f"{score}, with a charge for size"
         for name, limits in zip(dataset.target_names, saturation(dataset.whole.d).T, strict=True):
             for limit in filter(math.isfinite, limits):
                 log.warning(

@@ -1,0 +1,121 @@
+"""A float64 ONNX graph, from `inputs` [rows, columns] to `outputs` [rows, targets]."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from evolve.networks.ensemble import Tap
+from evolve.networks.export.program import Function, column_scaling, express
+from evolve.networks.model import Model
+from evolve.networks.wavelet import Floats
+
+OPSET = 17  # of 2022, which every maintained runtime reads
+
+
+def to_onnx(model: Model, name: str) -> bytes:
+    graph = _Graph(model)
+    outputs = graph.node("Mul", express(model, graph), model.targets.scale)
+    outputs = graph.node("Add", outputs, model.targets.offset)
+    if model.memory:
+        is_early = graph.node("Unsqueeze", graph.node("Less", graph.row_numbers, model.memory), [1])
+        outputs = graph.node("Where", is_early, np.nan, outputs)
+    graph.nodes.append(helper.make_node("Identity", [outputs], ["outputs"]))
+    ends = [
+        [helper.make_tensor_value_info(end, TensorProto.DOUBLE, ["rows", len(names)])]
+        for end, names in (("inputs", model.columns), ("outputs", model.targets.names))
+    ]
+    proto = helper.make_model_gen_version(
+        helper.make_graph(graph.nodes, name, ends[0], ends[1], graph.constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="evolve",
+    )
+    names = {
+        "inputs": model.columns,
+        "outputs": model.targets.names,
+        "categories": model.categories,
+    }
+    helper.set_model_props(proto, {key: json.dumps(value) for key, value in names.items()})
+    return proto.SerializeToString()
+
+
+class _Graph:
+    """A vector is the name of a tensor, with a row for each row of the inputs."""
+
+    def __init__(self, model: Model) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        x, (offset, scale) = "inputs", column_scaling(model)
+        for code in model.missing_numbers:
+            by_column = [np.nan if name in model.categories else code for name in model.columns]
+            x = self.node("Where", self.node("Equal", x, by_column), np.nan, x)
+        self._columns = self.node("Div", self.node("Sub", x, offset), scale)
+        self._taps: dict[Tap, str] = {}
+        if model.memory:
+            count = self.node("Gather", self.node("Shape", "inputs"), 0)
+            self.row_numbers = self.node("Range", 0, count, 1)
+
+    def node(self, operator: str, *operands: Any, results: int = 1, **attributes: Any) -> str:
+        """An operand that is no name becomes a constant. Returns the first result's name."""
+        names = [given if isinstance(given, str) else self._constant(given) for given in operands]
+        made = [f"{operator}{len(self.nodes)}_{i}" for i in range(results)]
+        self.nodes.append(helper.make_node(operator, names, made, **attributes))
+        return made[0]
+
+    def read(self, taps: Sequence[Tap], member: int) -> str:
+        self._taps |= {tap: self._tap(tap) for tap in taps if tap not in self._taps}
+        return self.node("Concat", *(self._taps[tap] for tap in taps), axis=1)
+
+    def dense(self, layer: Floats, parts: Sequence[str]) -> str:
+        x = self.node("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
+        return self.node("Gemm", x, layer[:, :-1], layer[:, -1], transB=1)
+
+    def apply(self, function: Function, x: str) -> str:
+        if function != "wavelet":
+            return self.node(function.title(), x)
+        return self.node("Mul", x, self.node("Exp", self.node("Mul", self.node("Mul", x, x), -0.5)))
+
+    def mix(self, gates: str, experts: Sequence[str]) -> str:
+        gated = self.node("Mul", self._stacked(experts), self.node("Unsqueeze", gates, [1]))
+        return self.node("ReduceSum", gated, [2], keepdims=0)
+
+    def limit(self, x: str, limits: Floats) -> str:
+        return self._unless_nan(x, self.node("Min", self.node("Max", x, limits[0]), limits[1]))
+
+    def blend(self, members: Sequence[str], trimmed: int) -> str:
+        stacked = self._stacked(members)
+        mean = self.node("ReduceMean", stacked, axes=[2], keepdims=0)
+        if not trimmed:
+            return mean
+        highest = self.node("TopK", stacked, [len(members) - trimmed], results=2)
+        kept = self.node("Slice", highest, [trimmed], [len(members)], [2])
+        return self._unless_nan(mean, self.node("ReduceMean", kept, axes=[2], keepdims=0))
+
+    def _unless_nan(self, source: str, value: str) -> str:
+        """For operators that may turn a missing value into a number."""
+        return self.node("Add", value, self.node("Mul", source, 0.0))
+
+    def _tap(self, tap: Tap) -> str:
+        x = self.node("Gather", self._columns, [tap.column], axis=1)
+        if tap.lag:
+            earlier = self.node("Max", self.node("Sub", self.row_numbers, tap.lag), 0)
+            x = self.node("Gather", x, earlier)
+        if tap.level is not None:
+            is_level = self.node("Equal", x, float(tap.level))
+            return self._unless_nan(x, self.node("Cast", is_level, to=TensorProto.DOUBLE))
+        if tap.knee:  # ONNX Runtime has no Asinh for float64
+            x = self.node("Div", self.node("Sub", x, tap.knee[0]), tap.knee[1])
+            root = self.node("Sqrt", self.node("Add", self.node("Mul", x, x), 1.0))
+            size = self.node("Log", self.node("Add", self.node("Abs", x), root))
+            return self.node("Mul", self.node("Sign", x), size)
+        return x
+
+    def _stacked(self, vectors: Sequence[str]) -> str:
+        return self.node("Concat", *(self.node("Unsqueeze", v, [2]) for v in vectors), axis=2)
+
+    def _constant(self, value: Any) -> str:
+        name = f"constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name

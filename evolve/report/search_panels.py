@@ -1,0 +1,108 @@
+"""Pictures of the search itself, which any kind of problem has."""
+
+from itertools import combinations, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evolve.figures import Figures, Panel, Style, series
+from evolve.ga.genes import Floats
+from evolve.ga.space import Description, gene_columns
+from evolve.report.census import Census
+from evolve.store.history import History
+
+MAX_GENE_PANELS = 40
+MAX_NAMED_OPTIONS = 30
+SHOWN_SHARE = 0.95  # of the values: the worst would squash the rest
+
+
+def result_figures(history: History) -> Figures:
+    return history.figures() | ({"front": _front_panels(history)} if history.tally.front else {})
+
+
+def _front_panels(history: History) -> list[Panel]:
+    values = np.array([values for values, _ in history.tally.front])
+    names = [
+        f"objective {number} ({'lower' if sign > 0 else 'higher'} is better)"
+        for number, sign in enumerate(history.layout["signs"], 1)
+    ]
+    return [
+        Panel(
+            title=f"Pareto front, {len(values)} points",
+            x_label=names[i],
+            y_label=names[j],
+            series=[series("not dominated", "points", values[:, i], values[:, j])],
+            log_x=bool(values[:, i].min() > 0),
+            log_y=bool(values[:, j].min() > 0),
+        )
+        for i, j in combinations(range(len(names)), 2)
+    ]
+
+
+def fitness_panel(history: History) -> Panel:
+    curve = history.curve()
+    generations = np.arange(len(curve.best))
+    is_single = len(generations) == 1
+    return Panel(
+        title="Fitness",
+        x_label="generation",
+        y_label=history.layout["value_name"],
+        series=[
+            series("median of the generation", "points", generations, curve.median),
+            series("best so far", "points" if is_single else "line", generations, curve.best),
+        ],
+        log_y=bool(0 < 30 * curve.best[-1] < curve.median[0]),
+    )
+
+
+def diversity_panels(census: Census) -> list[Panel]:
+    spreads = np.array(list(census.spreads.values()))
+    if not spreads.any():
+        return []
+    widest = spreads.max(axis=0)
+    shares = (spreads[:, widest > 0] / widest[widest > 0]).mean(axis=1)
+    curve = series("", "line" if len(shares) > 1 else "points", list(census.spreads), shares)
+    label = "spread of the genes (1 = their widest)"
+    return [Panel(title="Diversity", x_label="generation", y_label=label, series=[curve])]
+
+
+def gene_panels(history: History, census: Census) -> list[Panel]:
+    """For each gene that varies. A permutation has no axis to be drawn on."""
+    best, layout = history.tally.best, history.layout
+    if not best or not census.sample:
+        return []
+    rows = np.array([*(genes for genes, _ in census.sample), best["row"]], dtype=np.float64)
+    values = np.array([*(outcome["values"][0] for _, outcome in census.sample), best["values"][0]])
+    violations = np.array([outcome["violation"] for _, outcome in census.sample] + [0])
+    is_failed, is_best = np.isnan(values), np.arange(len(rows)) == len(rows) - 1
+    costs = layout["signs"][0] * values
+    edge = max(np.nanquantile(costs, SHOWN_SHARE, method="higher"), costs[-1])
+    values = layout["signs"][0] * np.fmin(costs, edge)
+    groups: list[tuple[Style, NDArray[np.bool_]]] = [
+        ("points", ~is_failed & (violations == 0)),
+        ("points", ~is_failed & (violations > 0)),
+        ("crosses", is_failed),
+        ("star", is_best),
+    ]
+
+    def panel(gene: Description, column: Floats) -> Panel:
+        options = [str(option) for option in gene.get("options", ())]
+        if options:  # spread sideways, so that the crowd at each option shows
+            column = column + ~is_best * np.random.default_rng(0).uniform(-0.2, 0.2, len(column))
+        return Panel(
+            title="",
+            x_label=gene["name"],
+            y_label=layout["value_name"].partition(",")[0],
+            series=[series("", style, column[rows], values[rows]) for style, rows in groups],
+            log_x=gene.get("log", False),
+            log_y=bool(values.min() > 0),
+            x_ticks=options if len(options) <= MAX_NAMED_OPTIONS else [],
+        )
+
+    columns = zip(layout["genes"], gene_columns(layout["genes"], rows), strict=True)
+    drawn = (panel(gene, column) for gene, column in columns if _varies(column))
+    return list(islice(drawn, MAX_GENE_PANELS))
+
+
+def _varies(column: Floats) -> bool:
+    return column.ndim == 1 and len(np.unique(column[~np.isnan(column)])) > 1

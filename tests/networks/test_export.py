@@ -1,0 +1,132 @@
+"""Exported models, compiled by gcc and run by ONNX Runtime, beside `predict`."""
+
+import ctypes
+import json
+import re
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import evolve
+from evolve.networks.ensemble import Ensemble, Member, Tap
+from evolve.networks.mlp import Mlp
+from evolve.networks.model import Model
+from evolve.networks.model_file import to_json
+from evolve.networks.scaling import Scaling
+from evolve.networks.wavelet import WaveletNetwork
+from evolve.networks.wavelet_jacobian import Structure
+from tests.support import cli, snapshot
+
+NAMES = ("*/ #error ??/", "온도\\", "kind\n/*")
+TARGETS = Scaling(("y", "z"), np.array([1e6, -3.0]), np.array([0.5, 40.0]))
+INPUTS = Scaling(NAMES, np.array([1.7e9, -4.0, 0.0]), np.array([60.0, 0.01, 1.0]))
+
+
+def member(rng, taps, modules, units, limits=None):
+    structure = Structure(modules, units, len(taps), 2, limits)
+    return Member(tuple(taps), structure.network(rng.normal(0, 0.4, structure.parameters)))
+
+
+def network(kind, rng):
+    def weights(*shape):
+        return rng.normal(size=shape)
+
+    limits = np.array([[-0.3, -1e30], [1e30, 0.4]])
+    if kind in ("tanh", "sigmoid"):
+        return Mlp(kind, (weights(7, 4), weights(5, 8)), weights(2, 5))
+    if kind == "paper":
+        gate = weights(6, 4), weights(3, 7)
+        return WaveletNetwork(weights(3, 5, 3), weights(3, 5), weights(3, 5, 2), gate)
+    if kind == "plane":
+        return Ensemble((member(rng, [Tap(1)], 1, 0),))
+    if kind == "table":
+        taps = [Tap(0), Tap(1, knee=(-0.5, 0.1)), Tap(2, level=1), Tap(2, level=2)]
+        shapes = (3, 4, limits), (1, 6), (2, 0)
+        return Ensemble(tuple(member(rng, taps[i:], *shape) for i, shape in enumerate(shapes)))
+    taps = [Tap(0), Tap(1, 2), Tap(2, 1, level=1), Tap(3, 1), Tap(4, 5), Tap(4, 2)]
+    return Ensemble(tuple(member(rng, taps[i % 3 :], 1 + i % 2, 3, limits) for i in range(7)))
+
+
+def saved(kind):
+    """A model with random weights, and rows for it."""
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.normal(size=(300, 2)), rng.integers(0, 3, 300)]
+    rows = np.c_[INPUTS.undo(x), TARGETS.undo(rng.normal(size=(300, 2)))]
+    rows = np.ascontiguousarray(rows if kind == "series" else rows[:, :3])
+    model = Model(INPUTS, TARGETS, network(kind, rng), np.array([rows.min(0), rows.max(0)]))
+    if kind in ("table", "series"):
+        model = replace(model, categories={NAMES[2]: ("*/", "a", "b")}, missing=("1", "gone"))
+    Path("model.json").write_text(to_json(model))
+    return model, rows
+
+
+def compiled(source="model.json"):
+    assert cli("export", source, "--format", "c", "--out", "my-pump.c").returncode == 0
+    strict = "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"
+    subprocess.run(["gcc", *strict, "-O2", "-shared", "-fPIC", "my-pump.c", "-lm"], check=True)
+    return ctypes.CDLL(str(Path("a.out").resolve()))
+
+
+def run_c(function, *arrays, targets=2):
+    outputs = np.empty(targets)
+    function(*(None if array is None else array.ctypes for array in (*arrays, outputs)))
+    return outputs
+
+
+def run_onnx(rows, source="model.json"):
+    assert cli("export", source, "--format", "onnx", "--out", "m.onnx").returncode == 0
+    onnx.checker.check_model("m.onnx", full_check=True)
+    return onnxruntime.InferenceSession("m.onnx").run(None, {"inputs": rows})[0]
+
+
+def assert_matches(found, expected):
+    spread = np.nanmax(expected, axis=0) - np.nanmin(expected, axis=0)
+    np.testing.assert_allclose(np.array(found) / spread, expected / spread, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["paper", "tanh", "sigmoid", "plane", "table"])
+def test_both_formats_match_predict_far_outside_the_data_and_at_gaps_too(kind):
+    model, rows = saved(kind)
+    rows[:20, :2] = INPUTS.undo(300 * INPUTS.apply(rows[:20]))[:, :2]
+    rows[20, 1] = rows[21, 2] = np.nan
+    expected, predict = model.predict_table(rows), compiled().my_pump_predict
+    if model.missing:
+        rows[22, 1], expected[22] = 1, np.nan
+    assert_matches([run_c(predict, row) for row in rows], expected)
+    assert_matches(run_onnx(rows), expected)
+    described = {prop.key: json.loads(prop.value) for prop in onnx.load("m.onnx").metadata_props}
+    assert described["inputs"] == list(NAMES)
+
+
+def test_a_series_looks_one_step_ahead_and_in_c_also_runs_free():
+    model, rows = saved("series")
+    library, (x, d) = compiled(), np.hsplit(rows, [3])
+
+    def run(measured_rows):
+        state = np.empty(int(re.search(r"state\[(\d+)\]", Path("my-pump.c").read_text("utf-8"))[1]))
+        library.my_pump_start(state.ctypes, x[0].ctypes, d[0].ctypes)
+        measured = [*d[:measured_rows], *[None] * (len(d) - measured_rows)]
+        return [run_c(library.my_pump_step, state, *row) for row in zip(x, measured, strict=True)]
+
+    assert_matches(run_onnx(rows), model.predict_table(rows))
+    x[50, 0] = d[60, 1] = np.nan
+    assert_matches(run(len(d))[5:], model.predict_table(rows)[5:])
+    assert_matches(run(8)[8:], model.simulate_table(rows, 8)[8:])
+
+
+def test_a_run_is_exported_by_its_directory(finished):
+    x, predict = np.linspace(-10, 10, 50)[:, None], compiled(finished).my_pump_predict
+    expected = evolve.load_model(finished).predict_table(x)
+    assert_matches([run_c(predict, row, targets=1) for row in x], expected)
+    assert_matches(run_onnx(x, finished), expected)
+
+
+@pytest.mark.parametrize("out", ["finished/model.json", "finished/run.sqlite", ".", "no/m.c"])
+def test_a_mistaken_out_costs_nothing(finished, out):
+    before, done = snapshot("."), cli("export", finished, "--format", "c", "--out", out)
+    assert done.returncode == 2 and out in done.stderr and snapshot(".") == before
