@@ -2,11 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from evolve.data.cells import is_missing, parse_number
+from evolve.data.grid import Grid
 
 SAMPLE_ROWS = 400
 LOOKAHEAD = 4  # rows of numbers that are followed this soon by a header are only metadata
@@ -16,11 +15,6 @@ _UNIT = re.compile(
     r"|K|C|F|h|min|sec|days?|years?|deg[CF]?|rad|rpm|ppm|psi|dB|ohm|lbs?|ft|in|units?|USD|EUR"
 )
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|mean|average|avg|gesamt|합계)\W*", re.I)
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -39,8 +33,8 @@ class Layout:
         return (self.names is not None) + (self.other_names is not None)
 
 
-def find_layout(rows: Sequence[Row]) -> Layout | None:
-    sample = [row.cells for row in rows[:SAMPLE_ROWS]]
+def find_layout(rows: Grid) -> Layout | None:
+    sample = [rows.cells(row) for row in range(len(rows))[:SAMPLE_ROWS]]
     is_number = [[parse_number(cell) is not None for cell in cells] for cells in sample]
     widths = Counter(len(flags) for flags in reversed(is_number) if any(flags))
     if not widths:
@@ -88,13 +82,13 @@ def find_layout(rows: Sequence[Row]) -> Layout | None:
     return Layout(start, width, numeric, names, other_names, digits * (2 if names else 1))
 
 
-def _headers(rows: Sequence[Row], start: int, width: int) -> list[list[str]]:
+def _headers(rows: Grid, start: int, width: int) -> list[list[str]]:
     """Up to two header rows from just above the data, the one with the names first."""
-    lower = _fit_header(rows[start - 1].cells, width) if start else None
+    lower = _fit_header(rows.cells(start - 1), width) if start else None
     if lower is None:
         return []
-    adjacent = start > 1 and rows[start - 2].line + 1 == rows[start - 1].line
-    upper = _fit_header(rows[start - 2].cells, width) if adjacent else None
+    adjacent = start > 1 and rows.lines[start - 2] + 1 == rows.lines[start - 1]
+    upper = _fit_header(rows.cells(start - 2), width) if adjacent else None
     if upper is None or sum(map(bool, upper)) < min(2, width):
         return [lower]
     is_units = all(_UNIT.fullmatch(cell) for cell in lower if cell)
@@ -112,10 +106,10 @@ def _fit_header(cells: list[str], width: int) -> list[str] | None:
     return [names[0].removeprefix("# ").strip(), *names[1:]]
 
 
-def find_end(rows: Sequence[Row], layout: Layout) -> int:
+def find_end(rows: Grid, layout: Layout) -> int:
     """The row after the last of the table."""
     end = len(rows)
-    while end > layout.start + 1 and _is_footer(rows[end - 1].cells, layout):
+    while end > layout.start + 1 and _is_footer(rows.cells(end - 1), layout):
         end -= 1
     return end
 

@@ -10,7 +10,7 @@ MAX_CATEGORIES = 30
 
 def categories_of(column: Column) -> tuple[str, ...]:
     """A text column's different cells, whatever their letter case. An empty cell is one of them."""
-    return tuple(sorted({cell.casefold() for cell in set(column.cells)}))
+    return tuple(sorted({cell.casefold() for cell in set(column.cells.tolist())}))
 
 
 def why_no_input(column: Column, is_series: bool = False) -> str | None:

@@ -10,7 +10,8 @@ from pathlib import Path
 import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook
 
-from evolve.data.layout import SAMPLE_ROWS, Row, find_layout
+from evolve.data.grid import Grid, Row
+from evolve.data.layout import SAMPLE_ROWS, find_layout
 from evolve.data.table import TableError
 
 MAX_BYTES = 256 << 20
@@ -20,7 +21,7 @@ ONE_COLUMN = "\x1f"  # a separator that no text holds
 SEPARATORS = ("\t", ";", ",", "|", SPACES, ONE_COLUMN)  # of two that fit, the earlier wins
 
 
-def read_rows(path: Path, sheet: str | None) -> tuple[list[Row], str | None]:
+def read_rows(path: Path, sheet: str | None) -> tuple[Grid, str | None]:
     """The rows that are not blank, and the separator if the file is text."""
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -35,19 +36,20 @@ def read_rows(path: Path, sheet: str | None) -> tuple[list[Row], str | None]:
         text = charset_normalizer.from_bytes(content).best()
         if text is None:
             raise TableError(f"{path} is not text. Save it as CSV or xlsx.")
-        return _text_rows(str(text))
+        return _text_rows(str(text).encode())
     except OSError as error:
         raise TableError(f"Cannot read {path}: {error.strerror}.") from None
     except (CalamineError, csv.Error) as error:
         raise TableError(f"Cannot read {path}: {error}.") from None
 
 
-def _text_rows(text: str) -> tuple[list[Row], str]:
-    lines = io.StringIO(text, newline=None).readlines()
+def _text_rows(utf8: bytes) -> tuple[Grid, str]:
+    def rows(separator: str) -> Iterator[Row]:
+        return _split(io.TextIOWrapper(io.BytesIO(utf8), "utf-8"), separator)
 
     def score(separator: str) -> int:
         try:
-            layout = find_layout(list(islice(_split(lines, separator), SAMPLE_ROWS)))
+            layout = find_layout(Grid(islice(rows(separator), SAMPLE_ROWS)))
         except csv.Error:
             return 0
         if layout is None or (layout.width == 1) != (separator == ONE_COLUMN):
@@ -56,7 +58,7 @@ def _text_rows(text: str) -> tuple[list[Row], str]:
         return 0 if layout.width == 1 and has_several_names else layout.score
 
     separator = max(SEPARATORS, key=score)
-    return list(_split(lines, separator)), separator
+    return Grid(rows(separator)), separator
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -69,17 +71,17 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
             yield Row(reader.line_num, cells)
 
 
-def _sheet_rows(path: Path, workbook: CalamineWorkbook, wanted: str | None) -> list[Row]:
+def _sheet_rows(path: Path, workbook: CalamineWorkbook, wanted: str | None) -> Grid:
     tables = {}
     for name in workbook.sheet_names:
         if wanted is None or name.casefold() == wanted.casefold():
             grid = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
             rows = (Row(line, list(map(str, cells))) for line, cells in enumerate(grid, 1))
-            filled = [row for row in rows if "".join(row.cells).strip()]
+            filled = Grid(row for row in rows if "".join(row.cells).strip())
             if wanted or (len(filled) > 2 and find_layout(filled)):
                 tables[name] = filled
     if not tables and wanted is None:
-        return []
+        return Grid(())
     if len(tables) != 1:
         names = ", ".join(map(repr, tables or workbook.sheet_names))
         problem = f"no sheet {wanted!r}" if wanted else f"{len(tables)} sheets of numbers"

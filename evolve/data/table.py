@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from evolve.data.dataset import Floats
+from evolve.data.grid import Texts
 
 
 class TableError(ValueError):
@@ -19,14 +20,16 @@ class TableError(ValueError):
 class Column:
     name: str
     values: Floats | None  # NaN where a cell is missing; None for a column of text
-    cells: Sequence[str]  # as written; in a column of text, trimmed, and empty where missing
+    cells: Texts  # as written; in a column of text, trimmed, and empty where missing
     aliases: tuple[str, ...] = ()  # what other header rows call it
     is_index: bool = False
     fault: str = ""  # why its numbers cannot be used as they stand
 
     @property
     def missing(self) -> int:
-        return self.cells.count("") if self.values is None else int(np.isnan(self.values).sum())
+        return int(
+            np.count_nonzero(self.cells == "" if self.values is None else np.isnan(self.values))
+        )
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,22 @@ def test_any_numbers_come_back_exactly(tmp_path_factory, values, separator, has_
     assert numbers(table, "column1", "column2").tolist() == list(map(list, values))
 
 
+@pytest.mark.parametrize("mark", [".", ","])
+@pytest.mark.parametrize(
+    ("cell", "reading"), [("NA", np.nan), ("", np.nan), ("(2)", -2), ("1_0", None), ("oops1", None)]
+)
+def test_one_odd_cell_among_thousands_is_noticed(tmp_path, mark, cell, reading):
+    values = np.arange(5000) + 0.5
+    cells = [f"{value}".replace(".", mark) for value in values]
+    cells[3001], values[3001] = cell, reading
+    table = read(tmp_path, "\n".join(["name;x", *(f"n{i};{c}" for i, c in enumerate(cells))]))
+    assert table.column("name").values is None
+    if reading is None:
+        assert table.column("x").fault.startswith(f"line 3003: {cell!r}")
+    else:
+        np.testing.assert_equal(numbers(table, "x")[:, 0], values)
+
+
 def test_one_column_of_decimal_commas_is_not_two_columns(tmp_path):
     assert numbers(read(tmp_path, "x\n1,5\n2,25\n"), "x").tolist() == [[1.5], [2.25]]
 
