@@ -1,46 +1,70 @@
-"""Whole processes, as a user waits for them."""
+"""Whole processes, as a user waits for them: on the usual inputs, and on far larger ones."""
 
-import os
-import statistics
-import subprocess
+import shutil
 import sys
 import tempfile
-import time
+from contextlib import chdir
 from pathlib import Path
 
-from benchmarks.common import CONFIGS, print_table
+import numpy as np
+
+from benchmarks.common import CONFIGS, friedman, print_table, time_process, write_table
+
+MILLION = (
+    "evolve.minimize(lambda g: sum(x * x for x in g.values()), "
+    "{f'x{i}': evolve.Float(-5, 5) for i in range(30)}, "
+    "vectorized=True, population=200, evaluations=10**6, out='million')"
+)
+SMALL = "evolve.minimize(lambda g: g['x'] ** 2, {'x': evolve.Float(-5, 5)}, evaluations=3000)"
+PAPER = "evolve run configs/wavelet-paper.toml"
+# Those with an --out run once, and leave what later ones read.
+COMMANDS = [
+    "evolve --help",
+    "evolve run --out signal",
+    f"{PAPER} --out paper",
+    f"{PAPER} --executor ray",
+    "evolve run configs/function.toml",
+    "evolve run configs/function.toml --set evaluation.timeout=none --executor inline",
+    "evolve fit small.csv --target y --out table",
+    "evolve fit small.csv --target y --executor ray --out on-ray",
+    "evolve resume table",
+    *(
+        f"evolve {command} {run}"
+        for command in ("status", "history", "report")
+        for run in ("paper", "million")
+    ),
+    *(
+        f"evolve {command} {table}.csv"
+        for command in ("inspect", "predict table")
+        for table in ("small", "large")
+    ),
+    "evolve export table --format c --out model.c",
+    "evolve export table --format onnx --out model.onnx",
+]
+PYTHON = {
+    "`minimize`, 3,000 evaluations": f"import evolve; {SMALL}",
+    "`load_model` and `predict`": "import evolve; evolve.load_model('signal').predict([0])",
+    "pandas' `read_csv` of large.csv": "import pandas; pandas.read_csv('large.csv')",
+}
 
 
-def seconds(command, directory, **environment):
-    started = time.perf_counter()
-    subprocess.run(
-        [Path(sys.executable).with_name("evolve"), *command.split()],
-        cwd=directory,
-        env=os.environ | environment,
-        check=True,
-        capture_output=True,
-    )
-    return time.perf_counter() - started
+def row(label, words, repeats):
+    return [label, *np.median([time_process(words) for _ in range(repeats)], axis=0)]
 
 
 def main():
-    paper = "run configs/wavelet-paper.toml"
-    with tempfile.TemporaryDirectory() as directory:
-        Path(directory, "configs").symlink_to(CONFIGS)
-        Path(directory, "x.csv").write_text("x\n" + "".join(f"{i / 1e5}\n" for i in range(10**6)))
-        cache = {"NUMBA_CACHE_DIR": f"{directory}/cache"}
-        rows = [[f"{paper} (cold: compiles)", seconds(f"{paper} --out a", directory, **cache)]]
-        for command in (
-            paper,
-            f"{paper} --executor ray",
-            "--help",
-            "status a",
-            "history a",
-            "predict a x.csv",
-        ):
-            times = [seconds(command, directory, **cache) for _ in range(3)]
-            rows.append([command, statistics.median(times)])
-    print_table("Median of three; x.csv has a million rows", ["evolve ...", "seconds"], rows)
+    with tempfile.TemporaryDirectory() as directory, chdir(directory):
+        shutil.copytree(CONFIGS, "configs")
+        write_table("small.csv", *friedman(1000))
+        write_table("large.csv", *friedman(10**6))
+        time_process([sys.executable, "-c", f"import evolve; {MILLION}"])
+        rows = [[f"`{PAPER}`, cold", *time_process(PAPER.split(), NUMBA_CACHE_DIR="cache")]]
+        time_process(PAPER.split())  # so that the usual cache is warm
+        for command in COMMANDS:
+            rows.append(row(f"`{command}`", command.split(), 1 if "--out" in command else 3))
+        rows += [row(label, [sys.executable, "-c", code], 3) for label, code in PYTHON.items()]
+        page = Path("million/report.html").stat().st_size / 1e6
+    print_table(f"Commands; the million's report has {page:.1f} MB", ["command", "s", "MB"], rows)
 
 
 if __name__ == "__main__":

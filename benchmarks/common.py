@@ -2,13 +2,17 @@
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import evolve
 from evolve.executors.worker import this_worker
@@ -22,6 +26,40 @@ def data_folder() -> Path:
     parser = argparse.ArgumentParser()
     parser.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
     return parser.parse_args().data
+
+
+def friedman(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Friedman's first problem: ten inputs, of which five matter, and noise of deviation 1."""
+    rng = np.random.default_rng(rows)
+    x = rng.random((rows, 10))
+    y = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + x[:, 3:5] @ [10, 5]
+    return x.round(6), rng.normal(y).round(6)
+
+
+def write_table(path: str, x: np.ndarray, y: np.ndarray) -> str:
+    names = ",".join([*(f"x{i}" for i in range(x.shape[1])), "y"])
+    np.savetxt(path, np.c_[x, y], "%.12g", ",", header=names, comments="")
+    return path
+
+
+def time_process(words: Sequence[str], **environment: str) -> tuple[float, float]:
+    """Its seconds, and the peak megabytes of it and all its children, shared pages counted once."""
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    started, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as log, ThreadPoolExecutor() as pool:
+        process = psutil.Popen(
+            words, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=log
+        )
+        ending = pool.submit(lambda: (os.waitpid(process.pid, 0)[1], time.perf_counter()))
+        while not wait([ending], min(0.02 + (time.perf_counter() - started) / 20, 0.5)).done:
+            with suppress(psutil.Error):
+                family = process, *process.children(recursive=True)
+                peak = max(peak, sum(member.memory_full_info().pss for member in family))
+        status, ended = ending.result()
+        if status:
+            log.seek(0)
+            raise RuntimeError(log.read().decode())
+    return ended - started, peak / 1e6
 
 
 def use_one_core() -> None:

@@ -20,7 +20,7 @@ warnings.filterwarnings("ignore", category=ConvergenceWarning)
 
 def tuned(estimator, grid, x, y):
     folds = KFold(3, shuffle=True, random_state=0)
-    search = GridSearchCV(estimator, grid, cv=folds, scoring="neg_mean_squared_error")
+    search = GridSearchCV(estimator, grid, cv=folds, scoring="neg_mean_squared_error", n_jobs=-1)
     return search.fit(x, y).best_estimator_
 
 

@@ -5,13 +5,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 import evolve
-from benchmarks.common import best_seconds, data_folder, print_table
+from benchmarks.common import best_seconds, data_folder, print_table, write_table
 from benchmarks.table_peers import PEERS
 from evolve.ga.adaptive import Adaptive
 
@@ -31,16 +30,10 @@ def splits(data, name):
         yield np.delete(rows, test, axis=0), rows[test]
 
 
-def write(folder, x, y):
-    names = ",".join([*(f"x{i}" for i in range(x.shape[1])), "y"])
-    np.savetxt(table := Path(folder, "t.csv"), np.c_[x, y], "%s", ",", header=names, comments="")
-    return table
-
-
 def command(x, y):
     """The whole process, with its defaults."""
     with tempfile.TemporaryDirectory() as folder:
-        words = "fit", write(folder, x, y), "--target=y", f"--out={folder}/run"
+        words = "fit", write_table(f"{folder}/t.csv", x, y), "--target=y", f"--out={folder}/run"
         subprocess.run([sys.executable, "-m", "evolve", *words], check=True, capture_output=True)
         model = evolve.load_model(f"{folder}/run")
     return model, model.network.parameters
@@ -53,7 +46,7 @@ def random_search(x, y):
         return {"genotypes": method._axes.sample(len(state["genotypes"]), rng)}
 
     with tempfile.TemporaryDirectory() as folder, patch.object(Adaptive, "_breed", draw):
-        evolve.fit(write(folder, x, y), "y", f"{folder}/run")
+        evolve.fit(write_table(f"{folder}/t.csv", x, y), "y", f"{folder}/run")
         model = evolve.load_model(f"{folder}/run")
     return model, model.network.parameters
 
@@ -68,7 +61,7 @@ def measure(fit, train, test):
 
 
 def main(data):
-    fits, rows, ratios = {"evolve": command, **PEERS, "random search": random_search}, [], []
+    fits, ratios = {"evolve": command, **PEERS, "random search": random_search}, []
     for name in TABLES:
         found = {
             label: np.array([measure(fit, *split) for split in splits(data, name)])
@@ -77,11 +70,12 @@ def main(data):
         errors = {label: runs[:, 0].mean() for label, runs in found.items()}
         best = min(errors[label] for label in PEERS)
         ratios.append([error / best for error in errors.values()])
-        for (label, runs), ratio in zip(found.items(), ratios[-1], strict=True):
-            most = runs[:, 1:3].max(axis=0)
-            rows.append([name, label, f"{errors[label]:.4g}", ratio, *most, runs[:, 3].mean()])
-    header = ["table", "model", "test RMSE", "over best peer", "size", "fit, s", "predicted rows/s"]
-    print_table("Mean of three splits; the largest size and the longest fit", header, rows)
+        rows = [
+            [label, f"{errors[label]:.4g}", ratio, *runs[:, 1:3].max(axis=0), runs[:, 3].mean()]
+            for (label, runs), ratio in zip(found.items(), ratios[-1], strict=True)
+        ]
+        header = ["model", "test RMSE", "over best peer", "size", "fit, s", "predicted rows/s"]
+        print_table(f"{name}: mean of three splits; the largest size and longest fit", header, rows)
     means = np.exp(np.log(ratios).mean(axis=0))
     print_table("Geometric mean of the ratios", list(fits), [[f"{mean:.3f}" for mean in means]])
 

@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 
 from evolve.cli.app import main
-from evolve.report.tables import write_history
+from evolve.report.history_csv import write_history
 from evolve.store.history import History
 from evolve.store.status import read_status
 

@@ -31,7 +31,7 @@ def history(
     timings: Annotated[bool, Option("--timings", help="Add times and hosts.")] = False,
 ) -> None:
     """Print every individual, in order, as CSV."""
-    from evolve.report.tables import write_history
+    from evolve.report.history_csv import write_history
     from evolve.store.history import History
 
     write_history(sys.stdout, History(directory), timings)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from evolve.ga.genes import Floats
-from evolve.store.history import History
-from evolve.store.records import Generation, Outcome, Outcomes, headline
+from evolve.store.history import History, Page
+from evolve.store.records import Outcome, Outcomes, headline
 
 SAMPLED_INDIVIDUALS, SAMPLED_GENERATIONS = 2000, 400
 COMPARED_COLUMNS, COMPARED_INDIVIDUALS, NEIGHBOURS = 200, 200, 4
@@ -27,15 +27,15 @@ class Census:
         for page in history.pages():
             self._add(page)
 
-    def _add(self, page: list[Generation]) -> None:
-        outcomes = np.frombuffer(b"".join(g.outcomes.data for g in page), page[0].outcomes.dtype)
+    def _add(self, page: Page) -> None:
+        outcomes = page.outcomes
         evaluated = np.flatnonzero(outcomes["status"] != Outcome.CACHED)
         wanted = self._wanted[self._wanted >= self._seen] - self._seen
         rows = evaluated[wanted[wanted < len(evaluated)]]
-        self.sample += zip(np.vstack([g.genes for g in page])[rows], outcomes[rows], strict=True)
+        self.sample += zip(page.genes[rows], outcomes[rows], strict=True)
         self._seen += len(evaluated)
         self._add_shifts(outcomes[evaluated])
-        for generation in page:
+        for generation in page.generations:
             if generation.number % self._stride == 0 and len(generation.genes) > 1:
                 self.spreads[generation.number] = self._spread(generation.genes)
             for note in generation.notes.values():

@@ -16,9 +16,11 @@ from evolve.data.reader import read_table
 from evolve.data.table import Column, Table, TableError
 from evolve.errors import InputError, as_input_error
 from evolve.networks.model import Model, ModelError
-from evolve.report.tables import blank_nan, write_csv
+from evolve.report.csv_text import number_cells, write_columns, write_header
 
 log = logging.getLogger(__name__)
+
+ROWS_A_WRITE = 10_000
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,9 @@ class Predictor:
             else:
                 outputs = model.predict_table(rows)
         self._remark(rows, outputs)
-        columns = [blank_nan(column) for column in outputs.T.tolist()]
-        write_csv(output, model.targets.names, zip(*columns, strict=True))
+        write_header(output, model.targets.names)
+        for part in np.array_split(outputs, 1 + len(outputs) // ROWS_A_WRITE):
+            write_columns(output, list(map(number_cells, part.T.tolist())))
 
     def _rows(self, table: Table) -> Floats:
         names = self.model.columns

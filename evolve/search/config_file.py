@@ -1,6 +1,7 @@
 """From a TOML file and `--set` overrides to a checked config, or to a message that says why not."""
 
 import difflib
+import io
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,13 +17,17 @@ from evolve.search.config import Config, section_schemas
 
 MAX_BYTES = 16 << 20
 MAX_COMPLAINTS = 10
+# The keys whose values are evolve's own words, and never the user's.
+KEYWORDS = ["kind", "trainer", "signal", "activation", "direction"]
+KEYWORDS += ["method", "selection", "crossover", "type"]
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, so it is hardly a config.")
-        return tomllib.loads(str(charset_normalizer.from_bytes(path.read_bytes()).best()))
+        text = str(charset_normalizer.from_bytes(path.read_bytes()).best())
+        return tomllib.loads(io.StringIO(text, newline=None).read())
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:
@@ -56,6 +61,7 @@ def make_config(document: Mapping[str, Any], overrides: Mapping[str, Any], base:
     merged = _copied(document)
     for key, value in overrides.items():
         _assign(merged, key, value)
+    _lower_keywords(merged)
     try:
         return Config.model_validate(
             merged, context=lambda name: Path() if f"problem.{name}" in overrides else base
@@ -69,6 +75,23 @@ def make_config(document: Mapping[str, Any], overrides: Mapping[str, Any], base:
 
 def _copied(section: Mapping[str, Any]) -> dict[str, Any]:
     return {key: _copied(v) if isinstance(v, Mapping) else v for key, v in section.items()}
+
+
+def _lower_keywords(document: dict[str, Any]) -> None:
+    def lowered(word: Any) -> Any:
+        if isinstance(word, list):
+            return list(map(lowered, word))
+        return word.strip().lower() if isinstance(word, str) else word
+
+    genes = document.get("genes")
+    sections = [
+        document.get("problem"),
+        document.get("ga"),
+        *(genes.values() if isinstance(genes, dict) else ()),
+    ]
+    for section in sections:
+        if isinstance(section, dict):
+            section |= {key: lowered(section[key]) for key in KEYWORDS if key in section}
 
 
 def _assign(document: dict[str, Any], key: str, value: Any) -> None:
@@ -123,9 +146,8 @@ def _unknown(key: str) -> str:
     elsewhere = [other for other in known if other.rpartition(".")[2] == name and other != key]
     siblings = [k.rpartition(".")[2] for k in known if k.rpartition(".")[0] == section]
     if key in known:
-        return (
-            f"{key}: does not apply to this {'method' if section == 'ga' else 'kind of problem'}."
-        )
+        chosen = "method; see ga.method" if section == "ga" else "kind of problem; see problem.kind"
+        return f"{key}: does not apply to this {chosen}."
     if close := elsewhere or difflib.get_close_matches(name.lower(), siblings, n=1):
         return f"{key}: no such key. Did you mean {close[0]}?"
     return f"{key}: no such key. There are {', '.join(siblings)}."

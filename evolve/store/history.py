@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import nsmallest
-from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypedDict
@@ -15,9 +15,18 @@ from numpy.typing import NDArray
 from evolve.evaluation import Worker
 from evolve.figures import Figures
 from evolve.store.database import fact, reading
-from evolve.store.records import Generation, Outcome, Tally, outcome_type, unpack, unpack_notes
+from evolve.store.records import (
+    Generation,
+    Note,
+    Outcome,
+    Outcomes,
+    Tally,
+    outcome_type,
+    unpack,
+    unpack_notes,
+)
 
-PAGE_BYTES = 4 << 20
+PAGE_BYTES = 1 << 20
 
 
 class Layout(TypedDict):
@@ -38,6 +47,30 @@ class Curve:
     median: NDArray[np.float64]
 
 
+@dataclass(frozen=True)
+class Page:
+    """Some generations in a row, and their individuals end to end."""
+
+    generations: list[Generation]
+
+    @cached_property
+    def genes(self) -> NDArray[np.float64]:
+        return np.vstack([generation.genes for generation in self.generations])
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        parts = [generation.outcomes for generation in self.generations]
+        return np.frombuffer(b"".join(part.data for part in parts), parts[0].dtype)
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        return [g.notes.get(p, {}) for g in self.generations for p in range(len(g.outcomes))]
+
+    @property
+    def numbers(self) -> list[int]:
+        return [g.number for g in self.generations for _ in range(len(g.outcomes))]
+
+
 class History:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -46,13 +79,13 @@ class History:
             self.tally = Tally(**fact(database, "tally") or {})
 
     def generations(self) -> Iterator[Generation]:
-        return chain.from_iterable(self.pages())
+        return (generation for page in self.pages() for generation in page.generations)
 
-    def pages(self) -> Iterator[list[Generation]]:
+    def pages(self) -> Iterator[Page]:
         """Some generations at a time, so that a consumer who pauses holds no lock."""
         number = 0
         while page := self._page(number):
-            yield page
+            yield Page(page)
             number = page[-1].number + 1
 
     def _page(self, first: int) -> list[Generation]:

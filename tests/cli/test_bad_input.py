@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import cli, snapshot
+from evolve.search.config_file import make_config, read_toml
+from tests.support import CONFIGS, cli, snapshot
 
 FILES = {
     "broken.toml": "[problem\n",
@@ -68,3 +69,14 @@ def test_bad_input(command, message):
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
     assert snapshot(".") == before
+
+
+def test_a_config_in_another_letter_case_or_from_another_system_is_the_same_search():
+    clean = (
+        CONFIGS / "function.toml"
+    ).read_text() + '[genes.kind]\ntype = "choice"\noptions = ["A"]'
+    typed = clean.replace('"function"', '"Function"').replace('"float"', '"FLOAT "')
+    Path("clean.toml").write_text(clean)
+    Path("typed.toml").write_bytes(typed.replace("\n", "\r").encode("utf-16"))
+    one, other = (make_config(read_toml(Path(f)), {}, Path()) for f in ("clean.toml", "typed.toml"))
+    assert one == other and other.genes["kind"].options == ("A",)

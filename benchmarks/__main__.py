@@ -1,0 +1,33 @@
+"""Every benchmark in turn, each in a process of its own: python -m benchmarks DATA"""
+
+import os
+import subprocess
+import sys
+import time
+
+from benchmarks.common import data_folder
+
+ON_DATA = ["table_quality", "series_quality"]
+OTHERS = [
+    "table_scale",
+    "commands",
+    "engine_speed",
+    "ray_throughput",
+    "wavelet_speed",
+    "ray_scaling",
+    "wavelet_quality",
+    "mlp_speed",
+    "schedule_quality",
+    "pareto_quality",
+    "stragglers",
+    "search_quality",
+    *["soak"] * (os.geteuid() == 0),  # it builds a cluster from network namespaces
+]
+
+data, failed = data_folder(), []
+for name in (*ON_DATA, *OTHERS):
+    started, arguments = time.monotonic(), [data] * (name in ON_DATA)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments]).returncode:
+        failed.append(name)
+    print(f"{name} took {time.monotonic() - started:.0f} s.", file=sys.stderr, flush=True)
+sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -1,0 +1,33 @@
+"""CSV output, a column at a time: formatting each number on its own would take most of the time."""
+
+import csv
+import io
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TextIO
+
+from pydantic_core import to_json
+
+
+def number_cells(values: Sequence[float | None]) -> list[str]:
+    """The shortest text that reads back exactly. None and NaN are empty."""
+    return to_json(values, inf_nan_mode="null").decode()[1:-1].replace("null", "").split(",")
+
+
+@lru_cache(1 << 12, typed=True)
+def text_cell(value: object) -> str:
+    """Quoted if need be, and never something that a spreadsheet would run as a formula."""
+    if value is None or value == "":
+        return ""
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    csv.writer(line := io.StringIO()).writerow([f"'{value}" if is_formula else value])
+    return line.getvalue().removesuffix("\r\n")
+
+
+def write_header(output: TextIO, names: Sequence[str]) -> None:
+    write_columns(output, [[text_cell(name)] for name in names])
+
+
+def write_columns(output: TextIO, columns: Sequence[Sequence[str]]) -> None:
+    lines = (",".join(cells) or '""' for cells in zip(*columns, strict=True))
+    output.write("\n".join(lines) + "\n")
