@@ -1,10 +1,14 @@
+import os
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT
+import evolve
+from tests.support import CONFIGS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -19,6 +23,32 @@ def test_the_python_examples_run(page, capsys):
     Path("configs").symlink_to(ROOT / "configs")
     exec("".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
     assert capsys.readouterr().out
+
+
+def quick_commands(page):
+    """Not those that install, need a cluster, or search for half a minute."""
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    lines = "".join(blocks).splitlines()
+    return [x for x in lines if x.startswith("evolve") and not re.search("--address|schedule-", x)]
+
+
+@pytest.mark.parametrize("page", filter(quick_commands, PAGES), ids=lambda page: page.name)
+def test_the_quick_commands_run_as_written(page):
+    Path("configs").symlink_to(CONFIGS)
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for command in quick_commands(page):
+        done = subprocess.run(command, shell=True, env=os.environ | path, capture_output=True)
+        assert done.returncode == 0, (command, done.stderr.decode())
+    assert list(Path("runs").glob("*/run.sqlite"))
+
+
+@pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.toml")), ids=lambda config: config.name)
+def test_each_config_runs_when_cut_short(config):
+    brief = {"stop.generations": 1, "evaluation.timeout": None}
+    if config.name.startswith("schedule"):
+        brief |= {"problem.epochs": 20, "problem.fresh_starts": 2}
+    result = evolve.run(config, overrides=brief, executor="inline")
+    assert result.evaluations > result.failures
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -61,7 +61,7 @@ def draw_pictures(directory: Path) -> None:
 
 def render(panels: list[Panel], size: Size) -> bytes:
     """A PNG."""
-    columns = 1 if len(panels) < 3 else 2
+    columns = min(len(panels), 2)
     rows = math.ceil(len(panels) / columns)
     width, height, buffer = size.width * columns, size.height * rows, io.BytesIO()
     with rc_context(STYLE | {"font.family": _fonts()}), warnings.catch_warnings():

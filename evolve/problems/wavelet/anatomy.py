@@ -10,7 +10,7 @@ from evolve.networks.ensemble import Tap, held, read_taps
 from evolve.networks.model import Model
 
 SAMPLE_ROWS, SCATTERED_ROWS = 2000, 300
-MOST_EXPERTS_DRAWN = 10
+MOST_EXPERTS_DRAWN, MOST_LISTED = 10, 12
 
 
 def members_table(model: Model) -> Table:
@@ -72,4 +72,4 @@ def _reads(model: Model, taps: tuple[Tap, ...]) -> str:
         lags = " ".join(map(str, sorted({tap.lag for tap in own})))
         detail = f" (lags {lags})" if model.memory else " (compressed)" if own[0].knee else ""
         listed.append(model.columns[column] + detail)
-    return ", ".join(listed)
+    return ", ".join(listed[:MOST_LISTED]) + f" ... ({len(listed)})" * (len(listed) > MOST_LISTED)
