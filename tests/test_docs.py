@@ -32,7 +32,7 @@ def quick_commands(page):
     return [x for x in lines if x.startswith("evolve") and not re.search("--address|schedule-", x)]
 
 
-@pytest.mark.parametrize("page", filter(quick_commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(quick_commands, PAGES)], ids=lambda page: page.name)
 def test_the_quick_commands_run_as_written(page):
     Path("configs").symlink_to(CONFIGS)
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
