@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evolve.data.dataset import Dataset, Floats, Rows
+from evolve.data.selection import SIZES
 from evolve.executors.placement import Placement
 from evolve.problems.wavelet.settings import WaveletSettings
 from evolve.search.api import run_config
@@ -50,6 +51,8 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self, X, y, dtype=np.float64, y_numeric=True, multi_output=True, ensure_min_samples=3
         )
         d, seed = np.asarray(d, np.float64), self.random_state
+        if (size := max(abs(x).max(), abs(d).max())) > SIZES[1]:
+            raise ValueError(f"The data reach {size:.3g}. Give them in other units.")
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         overrides = {

@@ -48,6 +48,12 @@ def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING
 
 
+def category_of(cell: str) -> str:
+    """Empty where it is missing. Among categories, "none" is one of them."""
+    text = cell.strip().casefold()
+    return "" if text in MISSING and text != "none" else text
+
+
 def parse_number(cell: str) -> Number | None:
     text = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-")
     parts = _DECORATED.fullmatch(text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))

@@ -13,6 +13,7 @@ from evolve.data.table import Column, TableError
 
 CHECKED_ROWS = 2000  # dates are slow to parse
 MOST_STEPS_BACK = 0.1  # as a share of the rows; a clock goes back once a year
+LEAST_REGULAR = 0.9  # likewise; a log has gaps, and repeats a stamp
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -20,6 +21,7 @@ _DATE = re.compile(
     rf"|\d[- ]{_MONTH}|{_MONTH}[- .]+\d|\d+[년年]",
     re.I,
 )
+_STAMP_NAME = re.compile(r"(time|timestamp|date|datetime)([ _]?(s|sec|ms|min|h|[(\[].*))?", re.I)
 _CLOCK_NAME = re.compile(r"(t|time|timestamp|date|datetime|year|epoch|sample|step)(\b|_).*", re.I)
 
 
@@ -29,13 +31,13 @@ def holds_dates(column: Column) -> bool:
 
 
 def is_clock(column: Column) -> bool:
-    """Numbers that run one way: in even steps, or under a name such as `time`."""
-    if column.values is None or len(column.values) < 3:
+    """Numbers that run one way: mostly in even steps, or under a name such as `time`."""
+    steps = _number_steps(column)
+    if len(steps) < 2 or not ((steps >= 0).all() or (steps <= 0).all()):
         return False
-    steps = np.diff(column.values)
-    is_monotonic = (steps > 0).all() or (steps < 0).all()
-    is_even = np.ptp(steps) <= 0.01 * abs(steps[0])
-    return bool(is_monotonic and (is_even or _CLOCK_NAME.fullmatch(column.name)))
+    is_named, usual = bool(_CLOCK_NAME.fullmatch(column.name)), np.median(steps)
+    is_regular = steps != 0 if is_named else abs(steps - usual) < 0.01 * abs(usual)
+    return bool(is_regular.mean() >= LEAST_REGULAR)
 
 
 def check_order(columns: Sequence[Column], source: str) -> list[str]:
@@ -46,7 +48,7 @@ def check_order(columns: Sequence[Column], source: str) -> list[str]:
         if (steps < 0).mean() > MOST_STEPS_BACK:
             raise TableError(
                 f"The rows of {source} do not go forward in time, to judge by {column.name!r}. "
-                "Sort them with the oldest first."
+                "Sort them with the oldest first, or if that is no clock, give it as an input."
             )
         usual = np.median(steps)
         if uneven := np.count_nonzero(abs(steps - usual) > 0.5 * usual) if usual else 0:
@@ -58,9 +60,16 @@ def check_order(columns: Sequence[Column], source: str) -> list[str]:
     return []
 
 
+def _number_steps(column: Column) -> Floats:
+    values = np.empty(0) if column.values is None else column.values
+    return np.diff(values[~np.isnan(values)])
+
+
 def _steps(column: Column) -> Floats | None:
     if column.values is not None:
-        return np.diff(column.values) if is_clock(column) else None
+        steps = _number_steps(column)
+        is_stamp = _STAMP_NAME.fullmatch(column.name) and 2 * np.count_nonzero(steps) > len(steps)
+        return steps if is_stamp or is_clock(column) else None
     if not holds_dates(column):
         return None
     from dateutil.parser import parse

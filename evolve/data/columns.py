@@ -1,5 +1,6 @@
 """Whether a column's cells are numbers, and which. Plain ones are read in bulk."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -7,12 +8,21 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from evolve.data.cells import DecimalMark, Number, is_missing, parse_number, proven_marks
+from evolve.data.cells import (
+    DecimalMark,
+    Number,
+    category_of,
+    is_missing,
+    parse_number,
+    proven_marks,
+)
 from evolve.data.dataset import Floats
 from evolve.data.grid import Texts
+from evolve.data.roles import MAX_CATEGORIES
 
 SAMPLED_CELLS = 1000
 SURELY_TEXT = 100  # this many different texts in the sample, and no number
+_LABEL = re.compile(r"\d+[A-Za-z]{0,2}")  # grades such as 304 and 316L are no numbers with units
 
 
 class Cells:
@@ -29,12 +39,18 @@ class Cells:
         self.unit = max(sorted(units), key=units.__getitem__, default="")
         self._numbers = {cell: n for cell, n in numbers.items() if n and n.unit == self.unit}
 
+        is_text |= (
+            len(units) > 1
+            and len(numbers) <= MAX_CATEGORIES
+            and all(map(_LABEL.fullmatch, numbers))
+        )
         self.is_empty = not numbers and self._plain is None
         self.is_numeric = self._plain is not None or (not is_text and self._are_mostly(numbers))
         self.marks = proven_marks(self._numbers.values()) if self.is_numeric else set()
 
     def texts(self) -> Texts:
         absent = self._absent(self.written.tolist())
+        absent = {cell for cell in absent if not category_of(cell) or cell in self._missing}
         return np.strings.strip(_replaced(self.written, absent, ""))
 
     def numbers(
@@ -58,7 +74,8 @@ class Cells:
         read = {cell: number.read(mark) for cell, number in known.items() if number}
         unread = set(cells) - self._absent(cells) - read.keys()
         complaints = dict.fromkeys(
-            unread, "is not a number like the others. Mend it, or declare it missing."
+            unread,
+            "is not a number like the others. Mend it, declare it missing, or exclude the column.",
         ) or {
             cell: "is ambiguous: is that a decimal mark? Save it without thousands marks."
             for cell, number in known.items()

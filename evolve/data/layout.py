@@ -1,8 +1,8 @@
 """Finding the table among a file's rows: below titles and a header, above totals and footnotes."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
+from statistics import mode
 
 from evolve.data.cells import is_missing, parse_number
 from evolve.data.grid import Grid
@@ -34,57 +34,84 @@ class Layout:
 
 
 def find_layout(rows: Grid) -> Layout | None:
-    sample = [rows.cells(row) for row in range(len(rows))[:SAMPLE_ROWS]]
-    is_number = [[parse_number(cell) is not None for cell in cells] for cells in sample]
-    widths = Counter(len(flags) for flags in reversed(is_number) if any(flags))
-    if not widths:
+    sample = _Sample(rows)
+    if not sample.numeric:
         return None
-    width = widths.most_common(1)[0][0]
-    body = [i for i, flags in enumerate(is_number) if len(flags) == width and any(flags)]
-    numeric = [
-        column
-        for column in range(width)
-        if 2 * sum(is_number[i][column] for i in body)
-        > sum(not is_missing(sample[i][column]) for i in body)
-    ]
-    if not numeric:
-        return None
+    start = sample.start()
+    names, other_names, *_ = *_headers(rows, start, sample.width), None, None
+    score = sample.digits * (2 if names else 1)
+    return Layout(start, sample.width, sample.numeric, names, other_names, score)
 
-    def words(i: int) -> int:
+
+class _Sample:
+    """The first rows. The table is as wide as most of those that hold a number."""
+
+    def __init__(self, rows: Grid) -> None:
+        self._rows = [rows.cells(row) for row in range(len(rows))[:SAMPLE_ROWS]]
+        self._is_number = [[bool(parse_number(cell)) for cell in cells] for cells in self._rows]
+        widths = {i: len(flags) for i, flags in enumerate(self._is_number) if any(flags)}
+        self.width = mode(reversed(widths.values())) if widths else 0
+        self._body = [i for i, width in widths.items() if width == self.width]
+        self.numeric = [
+            column
+            for column in range(self.width)
+            if 2 * sum(self._is_number[i][column] for i in self._body)
+            > sum(not is_missing(self._rows[i][column]) for i in self._body)
+        ]
+
+    @property
+    def digits(self) -> int:
+        numbers = (cell for i in self._body for cell in self._numbers(i))
+        return sum(map(str.isdigit, "".join(numbers)))
+
+    def start(self) -> int:
+        start = next(filter(self._starts_table, range(len(self._rows))), self._body[0])
+        if self._has_header(start):
+            return start + ({cell.strip() for cell in self._rows[start]} <= {"-", ""})  # no units
+        if start and self._has_header(start - 1) and self._is_flawed_data(start - 1):
+            return start - 1
+        is_header = self._words(start) or self._counts_columns(start)  # some names are numbers
+        return start + bool(is_header and start + 1 < len(self._rows))
+
+    def _starts_table(self, i: int) -> bool:
+        ahead = range(i + 1, min(i + 1 + LOOKAHEAD, len(self._rows) - 1))
+        is_data = len(self._rows[i]) == self.width and 2 * self._words(i) <= len(self.numeric)
+        is_clean = self._has_header(i) and not self._words(i)
+        return is_data and (is_clean or not any(map(self._is_heading, ahead)))
+
+    def _has_header(self, i: int) -> bool:
+        return i > 0 and self._is_heading(i - 1)
+
+    def _is_heading(self, i: int) -> bool:
+        return len(self._rows[i]) == self.width and self._words(i) == len(self.numeric)
+
+    def _is_flawed_data(self, i: int) -> bool:
+        """And not units, where 1 stands for none."""
+        return bool(set(self._numbers(i)) - {"1"})
+
+    def _counts_columns(self, i: int) -> bool:
+        """As 0, 1, 2 or 2019, 2020, 2021 do, above numbers of another sort."""
+        cells, later = self._numbers(i), [c for j in self._body if j > i for c in self._numbers(j)]
+        if len(cells) < 3 or not re.fullmatch(r"0|(19|20)\d\d", cells[0]):
+            return False
+        is_unlike = 2 * sum(len(cell) != len(cells[0]) or not cell.isdigit() for cell in later)
+        return is_unlike > len(later) and cells == [
+            str(int(cells[0]) + k) for k in range(len(cells))
+        ]
+
+    def _numbers(self, i: int) -> list[str]:
+        cells, flags = self._rows[i], self._is_number[i]
+        return [cells[c] for c in self.numeric if c < len(cells) and flags[c]]
+
+    def _words(self, i: int) -> int:
         """How many of the numeric columns hold text in row i."""
-        cells, flags = sample[i], is_number[i]
-        return sum(c < len(cells) and not flags[c] and not is_missing(cells[c]) for c in numeric)
-
-    def is_heading(i: int) -> bool:
-        return len(sample[i]) == width and words(i) == len(numeric)
-
-    def is_data(i: int) -> bool:
-        return len(sample[i]) == width and 2 * words(i) <= len(numeric)
-
-    def has_header(i: int) -> bool:
-        return i > 0 and is_heading(i - 1)
-
-    def starts_table(i: int) -> bool:
-        ahead = range(i + 1, min(i + 1 + LOOKAHEAD, len(sample) - 1))
-        clean = has_header(i) and not words(i)
-        return is_data(i) and (clean or not any(map(is_heading, ahead)))
-
-    start = next(filter(starts_table, range(len(sample))), body[0])
-    if words(start) and not has_header(start) and start + 1 < len(sample):
-        start += 1  # a header in which some names are numbers
-    elif has_header(start) and {cell.strip() for cell in sample[start]} <= {"-", ""}:
-        start += 1  # units, for columns that have none
-    headers = _headers(rows, start, width)
-    digits = sum(
-        sum(map(str.isdigit, sample[i][c])) for i in body for c in numeric if is_number[i][c]
-    )
-    names, other_names, *_ = *headers, None, None
-    return Layout(start, width, numeric, names, other_names, digits * (2 if names else 1))
+        cells = [self._rows[i][c] for c in self.numeric if c < len(self._rows[i])]
+        return sum(not is_missing(cell) for cell in cells) - len(self._numbers(i))
 
 
 def _headers(rows: Grid, start: int, width: int) -> list[list[str]]:
     """Up to two header rows from just above the data, the one with the names first."""
-    lower = _fit_header(rows.cells(start - 1), width) if start else None
+    lower = _fit_header(_padded(rows, start), width) if start else None
     if lower is None:
         return []
     adjacent = start > 1 and rows.lines[start - 2] + 1 == rows.lines[start - 1]
@@ -93,6 +120,18 @@ def _headers(rows: Grid, start: int, width: int) -> list[list[str]]:
         return [lower]
     is_units = all(_UNIT.fullmatch(cell) for cell in lower if cell)
     return [upper, lower] if is_units else [lower, upper]
+
+
+def _padded(rows: Grid, start: int) -> list[str]:
+    """The row above the data. It may lack a name for an empty last column, or for R's row names."""
+    names, data = rows.cells(start - 1), [rows.cells(row) for row in range(len(rows))[start:][:9]]
+    if len(names) + 1 != len(data[0]) or len(names) < 2 or any(map(parse_number, names)):
+        return names
+    if not any(cells[-1].strip() for cells in data):
+        return [*names, ""]
+    firsts = [cells[0] for cells in data]
+    is_counter = any(firsts == [str(k + i) for i in range(len(data))] for k in (0, 1))
+    return ["", *names] if is_counter or not any(map(parse_number, firsts)) else names
 
 
 def _fit_header(cells: list[str], width: int) -> list[str] | None:

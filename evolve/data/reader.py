@@ -29,9 +29,12 @@ def read_table(path: Path, missing: Collection[str] = (), sheet: str | None = No
     notes = [f"Skipped {_lines(at)} {side} the table." for side, at in skipped.items() if len(at)]
     if layout.names is None:
         notes.append("Found no header, so the columns are named column1, column2 and so on.")
-    if layout.other_names:
-        notes.append(f"Read {_lines(lines[layout.start - 2 : layout.start])} as the header.")
+    elif layout.other_names or any(map(str.isdigit, layout.names)):
+        header = lines[layout.start - layout.header_rows : layout.start]
+        notes.append(f"Read {_lines(header)} as the header.")
 
+    if empty := _empty_lines(rows, body):
+        notes.append(f"Skipped {empty:,} empty row{'s' * (empty > 1)} inside the table.")
     _check_widths(rows, body, layout.width, path)
     parsed = [Cells(rows.column(place, body), missing) for place in range(layout.width)]
     marks = {mark for cells in parsed for mark in cells.marks}
@@ -59,6 +62,12 @@ def read_table(path: Path, missing: Collection[str] = (), sheet: str | None = No
 
 def _lines(lines: NDArray[np.intp]) -> str:
     return f"lines {lines[0]} to {lines[-1]}" if len(lines) > 1 else f"line {lines[0]}"
+
+
+def _empty_lines(rows: Grid, body: slice) -> int:
+    gaps = np.diff(rows.lines[body]) - 1
+    after = body.start + 1 + np.flatnonzero(gaps)
+    return max(0, int(gaps.sum()) - sum("".join(rows.cells(row)).count("\n") for row in after))
 
 
 def _check_widths(rows: Grid, body: slice, width: int, path: Path) -> None:

@@ -93,9 +93,11 @@ class Selection:
         return columns
 
     def _check_values(self, column: Column) -> None:
+        if column.fault:
+            raise TableError(f"{self.table.source}, {column.fault}")
         if column.missing == self.table.rows:
             raise TableError(f"Column {column.name!r} of {self.table.source} is empty.")
-        if column.values is None or column.fault:
+        if column.values is None:
             return
         if suspect := find_code(column.values[~np.isin(column.values, list(self.genuine))]):
             value = f"{suspect.value:.15g}"

@@ -10,12 +10,16 @@ from pathlib import Path
 import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook
 
+from evolve.data.cells import parse_number
 from evolve.data.grid import Grid, Row
 from evolve.data.layout import SAMPLE_ROWS, find_layout
 from evolve.data.table import TableError
 
 MAX_BYTES = 256 << 20
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+# A table has too few letters to tell all code pages apart: rare ones would win over Western.
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+ENCODINGS += ["cp1252", "latin_1", "euc_kr", "cp932", "gb2312"]
 SPACES = " "
 ONE_COLUMN = "\x1f"  # a separator that no text holds
 SEPARATORS = ("\t", ";", ",", "|", SPACES, ONE_COLUMN)  # of two that fit, the earlier wins
@@ -33,9 +37,9 @@ def read_rows(path: Path, sheet: str | None) -> tuple[Grid, str | None]:
             ), None
         if sheet is not None:
             raise TableError(f"{path} is not a spreadsheet, so it has no sheet {sheet!r}.")
-        text = charset_normalizer.from_bytes(content).best()
+        text = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=ENCODINGS).best()
         if text is None:
-            raise TableError(f"{path} is not text. Save it as CSV or xlsx.")
+            raise TableError(f"{path} is not text. Save it as CSV in UTF-8, or as xlsx.")
         return _text_rows(str(text).encode())
     except OSError as error:
         raise TableError(f"Cannot read {path}: {error.strerror}.") from None
@@ -58,7 +62,21 @@ def _text_rows(utf8: bytes) -> tuple[Grid, str]:
         return 0 if layout.width == 1 and has_several_names else layout.score
 
     separator = max(SEPARATORS, key=score)
-    return Grid(rows(separator)), separator
+    whole = rows(separator)
+    return Grid(_without_stray_quotes(whole, separator) if b'"' in utf8 else whole), separator
+
+
+def _without_stray_quotes(rows: Iterable[Row], separator: str) -> Iterator[Row]:
+    """A cell may span lines, but not swallow a row."""
+    for row in rows:
+        for cell in row.cells:
+            if "\n" not in cell:
+                continue
+            pieces = re.split(f"[\n{re.escape(separator)}]", cell)
+            if len(pieces) > len(row.cells) and sum(map(bool, map(parse_number, pieces))) > 1:
+                line = row.line - cell.rstrip("\n").count("\n")
+                raise csv.Error(f'a " near line {line} runs on into the next rows. Remove it')
+        yield row
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:

@@ -11,6 +11,9 @@ import numpy as np
 from evolve.data.dataset import Floats
 from evolve.data.grid import Texts
 
+# The ° of "T (°C)" is too little to tell Windows-1252 from Shift JIS by, so both readings match.
+_AS_WESTERN = {0xFF61 + k: 0xA1 + k for k in range(63)} | {0x80: ord("€")}
+
 
 class TableError(ValueError):
     """A table cannot be read, or lacks what is asked of it."""
@@ -74,4 +77,6 @@ class Table:
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(
+        r"[\s_-]+", "", unicodedata.normalize("NFKC", name.translate(_AS_WESTERN)).casefold()
+    )

@@ -92,6 +92,8 @@ class Model:
         warmup, inputs = self.memory if warmup is None else warmup, len(self.inputs.names)
         if not 0 < warmup <= len(rows):
             raise ModelError(f"The warm-up takes from 1 to all {len(rows)} rows, not {warmup}.")
+        if np.isnan(rows[warmup - 1, inputs:]).any():
+            raise ModelError(f"The warm-up ends at row {warmup}, which lacks a measured target.")
         blinded = rows.copy()
         blinded[warmup:, inputs:] = np.nan
         outputs = self._run(blinded)

@@ -9,7 +9,7 @@ from typing import TextIO
 
 import numpy as np
 
-from evolve.data.cells import is_missing
+from evolve.data.cells import category_of
 from evolve.data.clocks import check_order
 from evolve.data.dataset import Floats
 from evolve.data.reader import read_table
@@ -68,7 +68,7 @@ class Predictor:
         return rows
 
     def _codes(self, name: str, column: Column) -> Floats:
-        codes = self.model.numbers(name, ["" if is_missing(c) else c for c in column.cells])
+        codes = self.model.numbers(name, list(map(category_of, column.cells.tolist())))
         if unknown := set(compress(column.cells, np.isnan(codes))) - {""}:
             listed = ", ".join(map(repr, sorted(unknown)[:5])) + " ..." * (len(unknown) > 5)
             log.warning(f"The model has not seen {listed} in {name!r}, so that counts as missing.")

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from evolve.data import sources
 from evolve.data.reader import read_table
 from evolve.data.selection import Selection
 from evolve.data.table import TableError
+from tests.support import write_table
 
 CLEAN = "time,load\n0.5,1200.25\n1,-3.5\n1.5,7\n2,15000\n2.5,0.125\n3,8\n"
 VALUES = [[0.5, 1200.25], [1, -3.5], [1.5, 7], [2, 15000], [2.5, 0.125], [3, 8]]
@@ -34,6 +37,9 @@ VARIANTS = {
     "footnote": CLEAN + "Source: the lab\n",
     "letter case": f" TIME , Load\n{BODY}",
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator on the data": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "R's row names": HEADER + "".join(f'\n"{i}",{x}' for i, x in enumerate(BODY.split(), 1)),
+    "a note of two lines": f"{HEADER},note\n" + BODY.replace("\n", ',"one, 2\ntwo"\n'),
     "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "accounting minus": CLEAN.replace("-3.5", "(3.5)"),
     "units in cells": HEADER + "\n" + BODY.replace("\n", " kN\n"),
@@ -59,6 +65,27 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, name):
 def test_encodings(tmp_path, encoding):
     text = CLEAN.replace("time,load", "측정 시간은 초 단위,기온과 하중의 평균값")
     assert numbers(read(tmp_path, text, encoding), "측정 시간은 초 단위")[-1] == 3
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1252", n) for n in ("Temp (°C)", "Größe", "débit m³/h", "µm", "Preis €")]
+    + [("cp932", "温度と圧力")],
+)
+def test_a_name_is_found_though_it_is_all_there_is_to_tell_the_encoding(tmp_path, encoding, name):
+    assert numbers(read(tmp_path, CLEAN.replace("time", name), encoding), name)[-1] == 3
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "2019,2020,2021"])
+def test_names_may_be_counted(tmp_path, header):
+    table = read(tmp_path, f"{header}\n1.5,2.5,3\n4.25,5.5,6.5\n")
+    assert [column.name for column in table.columns] == header.split(",")
+
+
+def test_labels_stay_text(tmp_path):
+    table = read(tmp_path, "grade,coat,y\n304,none,1\n316,zinc,2\n316L,NA,3\n304,zinc,4\n")
+    assert table.column("grade").values is None
+    assert table.column("coat").cells.tolist() == ["none", "zinc", "", "zinc"]
 
 
 @given(
@@ -102,6 +129,10 @@ def test_rows_with_a_gap_stay_rows(tmp_path, text):
 def test_what_is_skipped_is_said(tmp_path):
     notes = read(tmp_path, VARIANTS["title"] + "Total,1\n").notes
     assert notes == ["Skipped lines 1 to 3 above the table.", "Skipped line 12 below the table."]
+    assert read(tmp_path, VARIANTS["empty rows"]).notes == [
+        "Skipped 2 empty rows inside the table."
+    ]
+    assert not read(tmp_path, VARIANTS["a note of two lines"]).notes
 
 
 def test_missing_values(tmp_path):
@@ -121,6 +152,10 @@ def test_missing_values(tmp_path):
         (CLEAN.replace("load", "loads"), "no column 'load'. Did you mean 'loads'"),
         (CLEAN.replace("time", "load"), "several columns named 'load'"),
         ("time,load\n1,low\n2,high\n", "holds text"),
+        (CLEAN.replace("\n", ',"\n').replace('load,"', "load,note"), 'a " near line 2 runs on'),
+        (CLEAN.replace("\n", ",ok\n").replace("7,ok", '7,"ok'), 'a " near line 4 runs on'),
+        ("a,b,load\n1.5,ERR,ERR\n" + "1,2,3\n" * 5, "line 2: 'ERR' in 'load'"),
+        ("a,b,load\n1.5,2.5\n" + "1,2,3\n" * 5, "line 2: 2 cells"),
         ("time,load\n", "no rows of numbers"),
         ("", "no rows of numbers"),
     ],
@@ -150,3 +185,24 @@ def test_a_dataset_says_what_it_left_out(tmp_path):
     ]
     assert len(dataset.test.x) == 2 and not set(dataset.test.x.flat) & set(dataset.train.x.flat)
     assert (dataset.train.d == (2 * dataset.train.x) ** 2).all()
+
+
+def select(tmp_path, is_series=False, **columns):
+    columns["y"] = np.sin(np.arange(60))
+    selection = Selection(read_table(Path(write_table(tmp_path / "t.csv", **columns))), is_series)
+    return selection.dataset(["y"], None, (), 0.2, np.random.default_rng(0)), selection.notes
+
+
+def test_an_input_with_many_words_among_its_numbers_is_refused_and_not_dropped(tmp_path):
+    with pytest.raises(TableError, match=r"line 2: '<0\.1'"):
+        select(tmp_path, a=[i / 7 if i % 3 else "<0.1" for i in range(60)], b=np.cos(range(60)))
+
+
+def test_a_clock_with_a_gap_or_a_repeat_is_no_input_and_one_out_of_order_is_refused(tmp_path):
+    gapped, repeated = np.delete(np.arange(61), 30), np.sort([*range(59), 7])
+    for clock in ({"minute": gapped}, {"time": repeated}):
+        dataset, notes = select(tmp_path, True, **clock, hour=np.arange(60) % 24)
+        assert dataset.input_names == ("hour",) and "uneven" in notes[0]
+    for clock in ({"minute": gapped[::-1]}, {"time": np.random.default_rng(0).permutation(60)}):
+        with pytest.raises(TableError, match="do not go forward"):
+            select(tmp_path, True, **clock)

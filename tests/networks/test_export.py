@@ -96,7 +96,7 @@ def test_both_formats_match_predict_far_outside_the_data_and_at_gaps_too(kind):
     rows[20, 1] = rows[21, 2] = np.nan
     expected, predict = model.predict_table(rows), compiled().my_pump_predict
     if model.missing:
-        rows[22, 1], expected[22] = 1, np.nan
+        rows[22, 1], rows[23:26, 2], expected[22:26] = 1, (3, -1, 0.5), np.nan
     assert_matches([run_c(predict, row) for row in rows], expected)
     assert_matches(run_onnx(rows), expected)
     described = {prop.key: json.loads(prop.value) for prop in onnx.load("m.onnx").metadata_props}

@@ -120,7 +120,8 @@ def overwrite(path, start, content):
 def flip_a_stored_value(path):
     with closing(sqlite3.connect(path)) as database:
         (blob,) = database.execute("SELECT outcomes FROM generations WHERE number = 1").fetchone()
-    overwrite(path, path.read_bytes().index(blob[20:60]), b"\xff\x00\xff")
+    # Every copy, since SQLite may leave stale ones in free space.
+    path.write_bytes(path.read_bytes().replace(blob[20:60], b"\xff\x00\xff" + blob[23:60]))
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,13 @@ class _Graph:
         for code in model.missing_numbers:
             by_column = [np.nan if name in model.categories else code for name in model.columns]
             x = self.node("Where", self.node("Equal", x, by_column), np.nan, x)
+        if model.categories:
+            counts = np.array(
+                [len(model.categories.get(name, ())) for name in model.columns], float
+            )
+            nearest = self.node("Min", self.node("Max", self.node("Floor", x), 0.0), counts - 1)
+            is_known = self.node("Or", self.node("Equal", nearest, x), counts == 0)
+            x = self.node("Where", is_known, x, np.nan)
         self._columns = self.node("Div", self.node("Sub", x, offset), scale)
         self._taps: dict[Tap, str] = {}
         if model.memory:

@@ -9,6 +9,7 @@ import numpy as np
 
 from evolve.data.dataset import Dataset, Floats, rmse
 from evolve.data.saturation import saturation
+from evolve.errors import InputError
 from evolve.networks.ensemble import Ensemble, Tap, held, read_taps
 from evolve.networks.examples import Basis, Examples, Stretch
 from evolve.networks.scaling import Scaling
@@ -51,10 +52,13 @@ class Folds:
         longest = max(SEARCH_VALUES // d.shape[1], 1000) // PARTS
         self.searched = [range(start, end)[:longest] for start, end in pairwise(ends)]
         folds = [
-            Fold([other for other in self.searched if other != part], part)
-            for part in reversed(self.searched)
-            if self._count([part])
+            Fold([s for s in self.searched if s != part], part) for part in self.searched[::-1]
         ]
+        folds = [
+            fold for fold in folds if self._count([fold.validation]) and self._count(fold.train)
+        ]
+        if not folds:
+            raise InputError("Too few of the targets are known, in too few stretches of the rows.")
         self.folds = folds[: max(1, TRAINED_VALUES // self._count(folds[0].train))]
 
     @property
@@ -88,14 +92,12 @@ class Folds:
                 Examples(basis.apply(x).astype(dtype), d.astype(dtype, order="C"))
                 for x, d in zip(*pieces, strict=True)
             ]
-        return [
-            Stretch(x, d.astype(dtype), basis, feedback)
-            for span in _joined(spans)
-            for start in span[:: size - size % horizon]
-            for x, d, feedback in [
-                self._stretch(basis.taps, range(start, span.stop)[: size - size % horizon], horizon)
-            ]
-        ]
+        size, stretches = size - size % horizon, []
+        for span in _joined(spans):
+            for start in span[::size]:
+                x, d, feedback = self._stretch(basis.taps, range(start, span.stop)[:size], horizon)
+                stretches.append(Stretch(x, d.astype(dtype), basis, feedback))
+        return stretches
 
     def predict(self, ensemble: Ensemble, span: range, horizon: int | None = None) -> Floats:
         if not self.reach:

@@ -1,6 +1,6 @@
 """The genes that choose what a network reads: a table's columns, or a series' lags."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice, product, zip_longest
 from typing import Any
@@ -89,7 +89,7 @@ def _present_taps(dataset: Dataset) -> list[Tap]:
     taps = []
     for column, name in enumerate(dataset.input_names):
         count = len(dataset.categories.get(name, ()))
-        levels = range(count == 2, count) if count else [None]
+        levels: Sequence[int | None] = [1] if count == 2 else range(count) or [None]
         taps += [Tap(column, level=level) for level in levels]
     return taps
 
@@ -128,7 +128,7 @@ def _bent(tap: Tap, folds: Folds) -> Tap:
     if abs(skew) < SKEWED:
         return tap
     # The tail starts at the other end, unless there is a tail there too.
-    near, far = np.quantile(values, [0, 0.5, 0.9] if skew > 0 else [1, 0.5, 0.1])[::2]
+    near, far = np.quantile(values, [0, 0.9] if skew > 0 else [1, 0.1])
     middle = np.median(values)
     origin = near if abs(near - middle) <= abs(far - middle) else middle
     width = np.median(abs(values - origin)[values != origin]) / (4 if origin == near else 0.5)
