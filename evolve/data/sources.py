@@ -37,10 +37,10 @@ def read_rows(path: Path, sheet: str | None) -> tuple[Grid, str | None]:
             ), None
         if sheet is not None:
             raise TableError(f"{path} is not a spreadsheet, so it has no sheet {sheet!r}.")
-        text = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=ENCODINGS).best()
-        if text is None:
-            raise TableError(f"{path} is not text. Save it as CSV in UTF-8, or as xlsx.")
-        return _text_rows(str(text).encode())
+        matches = charset_normalizer.from_bytes(content, threshold=100, cp_isolation=ENCODINGS)
+        if "\0" in (text := str(matches.best())):
+            raise TableError(f"{path} is not text. Save it as CSV or xlsx.")
+        return _text_rows(text.encode())
     except OSError as error:
         raise TableError(f"Cannot read {path}: {error.strerror}.") from None
     except (CalamineError, csv.Error) as error:
