@@ -1,4 +1,4 @@
-"""Two Ray workers beside one, and beside no Ray, on generations of a second or more."""
+"""Two Ray workers beside one, and beside no Ray, on generations of about a second."""
 
 from benchmarks.common import CONFIGS, print_table, steady_rate, temporary_run
 

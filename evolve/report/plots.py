@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from evolve.figures import Panel, Style
 from evolve.report.search_panels import fitness_panel, result_figures
@@ -21,7 +21,7 @@ from evolve.store.files import write_whole
 from evolve.store.history import History
 
 MAX_PANELS = 12
-LOG_RANGE = 30  # a logarithmic axis over less has too few ticks
+LOG_RANGE = 10  # a logarithmic axis over less has too few ticks
 # For names in Chinese, Japanese or Korean, on Linux, Windows and macOS.
 FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS")
 STYLE: dict[Any, Any] = {
@@ -105,12 +105,12 @@ def _draw(axes: Axes, panel: Panel) -> None:
         axes.xaxis.set_major_locator(
             MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
         )
-    if panel.get("log_x") and axes.dataLim.xmax > LOG_RANGE * axes.dataLim.minposx:
+    if panel.get("log_x") and (ratio := axes.dataLim.xmax / axes.dataLim.minposx) > LOG_RANGE:
         axes.set_xscale("log")
-        _label_plainly(axes.xaxis)
-    if panel.get("log_y") and axes.dataLim.ymax > LOG_RANGE * axes.dataLim.minposy:
+        _label_plainly(axes.xaxis, ratio)
+    if panel.get("log_y") and (ratio := axes.dataLim.ymax / axes.dataLim.minposy) > LOG_RANGE:
         axes.set_yscale("log")
-        _label_plainly(axes.yaxis)
+        _label_plainly(axes.yaxis, ratio)
     if names := panel.get("x_ticks"):
         is_crowded = _is_crowded(panel)
         names = [name[:9] + "…" if is_crowded and len(name) > 10 else name for name in names]
@@ -120,7 +120,9 @@ def _draw(axes: Axes, panel: Panel) -> None:
         axes.legend(framealpha=0.8, edgecolor="none", fontsize="small")
 
 
-def _label_plainly(axis: Axis) -> None:
+def _label_plainly(axis: Axis, ratio: float) -> None:
     """Matplotlib's own labels for decades are math text, which is turned off."""
+    if ratio < 300:
+        axis.set_major_locator(LogLocator(subs=(1, 3)))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter("")
