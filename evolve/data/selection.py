@@ -94,7 +94,7 @@ class Selection:
 
     def _check_values(self, column: Column) -> None:
         if column.fault:
-            raise TableError(f"{self.table.source}, {column.fault}")
+            self.table.numbers([column])  # refuses it, with the line
         if column.missing == self.table.rows:
             raise TableError(f"Column {column.name!r} of {self.table.source} is empty.")
         if column.values is None:

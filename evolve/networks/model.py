@@ -143,7 +143,9 @@ class Model:
             values = np.asarray(cells, dtype=np.float64)
         except (TypeError, ValueError) as error:
             raise ModelError(f"Column {name!r} should hold numbers: {error}.") from None
-        return np.where(np.isin(values, self.missing_numbers), np.nan, values)
+        for code in self.missing_numbers:
+            values = np.where(values == code, np.nan, values)
+        return values
 
     @property
     def missing_numbers(self) -> list[float]:

@@ -16,6 +16,7 @@ class Census:
         size = min(tally.evaluations, SAMPLED_INDIVIDUALS)
         self._wanted = np.sort(np.random.default_rng(0).choice(tally.evaluations, size, False))
         self._stride, self._seen = 1 + tally.generations // SAMPLED_GENERATIONS, 0
+        self._causes = tally.causes
         widths = [len(gene["options"]) if gene["type"] == "permutation" else 1 for gene in genes]
         kinds = [("options" in gene, gene.get("log", False)) for gene in genes]
         self._is_unordered, self._is_log = np.repeat(kinds, widths, axis=0)[:COMPARED_COLUMNS].T
@@ -39,8 +40,8 @@ class Census:
             if generation.number % self._stride == 0 and len(generation.genes) > 1:
                 self.spreads[generation.number] = self._spread(generation.genes)
             for note in generation.notes.values():
-                if "cause" in note and len(self.examples) < SAMPLED_INDIVIDUALS:
-                    self.examples.setdefault(headline(note["cause"]), note["cause"])
+                if "cause" in note and (cause := headline(note["cause"])) in self._causes:
+                    self.examples.setdefault(cause, note["cause"])
 
     def _spread(self, genes: Floats) -> Floats:
         """The mean distance between two individuals. Two choices are 0 or 1 apart."""

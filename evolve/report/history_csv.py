@@ -23,7 +23,7 @@ def write_history(output: TextIO, history: History, timings: bool) -> None:
     header += ["violation"] * tally.has_violations + tally.metric_names
     write_header(output, header + ["started", "seconds", "host", "pid", "cause"] * timings)
     for page in history.pages():
-        outcomes, notes = page.outcomes, page.notes
+        outcomes = page.outcomes
         values = [number_cells(column) for column in outcomes["values"].T.tolist()]
         columns = [
             number_cells(page.numbers),
@@ -37,7 +37,7 @@ def write_history(output: TextIO, history: History, timings: bool) -> None:
             failed = np.isnan(outcomes["values"][:, 0])
             columns.append(number_cells(np.where(failed, np.nan, outcomes["violation"]).tolist()))
         for name in tally.metric_names:
-            columns.append(number_cells([note.get("metrics", {}).get(name) for note in notes]))
+            columns.append(number_cells([note.get("metrics", {}).get(name) for note in page.notes]))
         write_columns(output, columns + (_timings(page, history.workers()) if timings else []))
 
 

@@ -17,10 +17,10 @@ from evolve.report.search_panels import (
     gene_panels,
     result_figures,
 )
-from evolve.report.summary import continuation, counts, front_table, short
+from evolve.report.summary import counts, front_table, short
 from evolve.store.files import REPORT_NAME, write_whole
 from evolve.store.history import History
-from evolve.store.status import Status, read_status
+from evolve.store.status import Status, continuation, read_status
 
 WATCH_SECONDS = 2
 IDLE_SHARE = 4  # a watcher rests this many times as long as it works, to leave the CPU to the run

@@ -31,7 +31,7 @@ def _front_panels(history: History) -> list[Panel]:
             title=f"Pareto front, {len(values)} points",
             x_label=names[i],
             y_label=names[j],
-            series=[series("not dominated", "points", values[:, i], values[:, j])],
+            series=[series("", "points", values[:, i], values[:, j])],
             log_x=bool(values[:, i].min() > 0),
             log_y=bool(values[:, j].min() > 0),
         )

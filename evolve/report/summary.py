@@ -1,6 +1,5 @@
 """A run's status in a few lines."""
 
-import shlex
 import textwrap
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 from evolve.figures import Table
 from evolve.store.files import BEST_FILES_NAME, MODEL_NAME, REPORT_NAME
 from evolve.store.records import Tally
-from evolve.store.status import Status
+from evolve.store.status import Status, continuation
 
 MAX_GENES = 60
 FRONT_ROWS = 9
@@ -64,10 +63,6 @@ def counts(tally: Tally) -> str:
     }
     listed = (f"{total:,} {noun}{'s' * (total != 1)}" for noun, total in totals.items())
     return f"{', '.join(listed)}, {tally.seconds:,.1f} s"
-
-
-def continuation(directory: Path) -> str:
-    return f"evolve resume {shlex.quote(str(directory))}"
 
 
 def front_table(status: Status) -> Table:

@@ -9,7 +9,6 @@ from evolve.errors import InputError, RunFailed
 from evolve.executors.placement import Placement
 from evolve.executors.threads import limited_threads
 from evolve.report.progress import Progress, show_progress
-from evolve.report.summary import continuation
 from evolve.search.breeder import Breeder
 from evolve.search.config_file import to_toml
 from evolve.search.finishing import Finisher
@@ -22,7 +21,7 @@ from evolve.store.claim import Claim
 from evolve.store.files import CONFIG_NAME, write_whole
 from evolve.store.history import History, Layout
 from evolve.store.recorder import Recorder
-from evolve.store.status import read_status
+from evolve.store.status import continuation, read_status
 
 log = logging.getLogger(__name__)
 

@@ -1,5 +1,6 @@
 """Where a run stands. Takes the same time however long the run is."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,11 @@ class Status:
             "usage": self.usage,
             "platforms": self.platforms,
         }
+
+
+def continuation(directory: Path) -> str:
+    """The command that goes on with a run."""
+    return f"evolve resume {shlex.quote(str(directory))}"
 
 
 def read_status(directory: Path) -> Status:

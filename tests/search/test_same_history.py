@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.spy import read_log, spied
-from tests.support import CONFIGS, ROOT, cli, complete, history, process, status, wait_for
+from tests.support import CONFIGS, ROOT, cli, complete, history, process, rows, status, wait_for
 
 
 class Kind(NamedTuple):
@@ -136,8 +136,8 @@ def test_killed_at_random_moments(case):
             driver.kill()
             kills.append(time.time())
         assert status("run")["state"] == "interrupted"
-        so_far = history("run").splitlines()[1:]  # the header gains metrics as they appear
-        assert so_far == expected[0].splitlines()[1 : len(so_far) + 1]
+        # Before its first generation ends, a run has only a header, which lacks the metrics.
+        assert expected[0].startswith(history("run") if rows("run") else history("run").rstrip())
 
     rerun = ["run", *kind.arguments, "--out", "run"]
     for turn in range(kind.kills):

@@ -53,7 +53,8 @@ class _Code:
         self.members: list[str] = []  # the arrays of their outputs
 
     def read(self, taps: Sequence[Tap], member: int) -> Array:
-        return self._array([self._tap(tap, member) for tap in taps])
+        values = ", ".join(self._tap(tap, member) for tap in taps)
+        return self._declared(len(taps), f" = {{{values}}}")
 
     def dense(self, layer: Floats, parts: Sequence[Array]) -> Array:
         x = parts[0] if len(parts) == 1 else self._joined(parts)
@@ -91,9 +92,6 @@ class _Code:
             self._call("copy", part.size, part.name, f"{joined.name} + {start}")
             start += part.size
         return joined
-
-    def _array(self, values: Sequence[str]) -> Array:
-        return self._declared(len(values), f" = {{{', '.join(values)}}}")
 
     def _declared(self, size: int, initialiser: str = "") -> Array:
         name = f"v{len(self.statements)}"
