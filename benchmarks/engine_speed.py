@@ -114,9 +114,6 @@ def scale_rows():
         program = f"from benchmarks.engine_speed import a_million; a_million({directory!r})"
         memory, *rates = json.loads(subprocess.check_output([sys.executable, "-c", program]))
         size = Path(directory, "run.sqlite").stat().st_size / 1e6
-        started = time.perf_counter()
-        subprocess.check_output([sys.executable, "-m", "evolve", "status", directory])
-        status = time.perf_counter() - started
         calls.clear()
         started = time.perf_counter()
         run_evolve(directory, 1_000_400)
@@ -127,7 +124,6 @@ def scale_rows():
                 "evaluations/s in the first, fifth and last tenth",
                 " / ".join(f"{r:,.0f}" for r in rates),
             ],
-            ["`evolve status`, s", status],
             ["from a resume's call to its first evaluation, s", calls[0][0] - started],
         ]
 
