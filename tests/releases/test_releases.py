@@ -1,0 +1,78 @@
+"""Runs and models that a release saved open, whole. `make_runs.py` says how they were made."""
+
+import csv
+import io
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import evolve
+from tests.support import cli, history, printed_numbers, rows, snapshot, status
+
+SAVED = Path(__file__).with_name("format1")
+RUNS = sorted(path.parent.name for path in SAVED.glob("*/run.sqlite"))
+MODELS = sorted(path.parent.name for path in SAVED.glob("*/model.json"))
+
+
+@pytest.fixture(autouse=True)
+def copy(in_temporary_directory):
+    shutil.copytree(SAVED, ".", dirs_exist_ok=True)
+
+
+def assert_history_starts_as_saved(run):
+    """The release left the metrics of a cached row empty."""
+    saved = list(csv.DictReader(io.StringIO(Path(f"{run}.history.csv").read_text())))
+    for then, now in zip(saved, rows(run)[: len(saved)], strict=True):
+        known = {name: cell for name, cell in then.items() if cell or then["status"] != "cached"}
+        assert known.items() <= now.items()
+    return saved
+
+
+def test_each_kind_is_there_finished_and_killed():
+    assert (len(RUNS), len(MODELS)) == (18, 4)
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_run_reads_as_it_did_and_reading_changes_nothing(run):
+    before = snapshot(run)
+    assert len(assert_history_starts_as_saved(run)) == len(rows(run))
+    assert json.loads(Path(f"{run}.status.json").read_text()).items() <= status(run).items()
+    assert snapshot(run) == before
+    assert cli("report", run).returncode == 0
+    assert Path(run, "report.html").read_text().count("data:image/png") >= 2
+
+
+@pytest.mark.parametrize("run", MODELS)
+def test_a_model_predicts_as_it_did(run):
+    saved = np.genfromtxt(f"{run}.predicted.csv", skip_header=1)
+    for model in (run, shutil.copy(f"{run}/model.json", "alone.json")):
+        predicted = printed_numbers(cli("predict", model, "table.csv"))
+        np.testing.assert_allclose(predicted, saved, rtol=1e-9)
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_run_is_extended_and_keeps_its_history(run):
+    kind, before = run.partition("-")[0], status(run)
+    generations = before["generations"] + 2
+    if kind == "callable":
+        genes = {"x": evolve.Float(-5, 5), "n": evolve.Int(1, 9), "k": evolve.Choice(list("abc"))}
+        bowl = runpy.run_path("objectives.py")["bowl"]
+        evolve.minimize(bowl, genes, out=run, generations=generations)
+    else:
+        longer = f"--set=stop.generations={generations}"
+        done = cli("run", f"{kind}.toml", "--out", run, "--executor=inline", longer)
+        assert done.returncode == 0, done.stderr
+    after = status(run)
+    assert (after["state"], after["generations"]) == ("finished", generations)
+    assert after["evaluations"] > before["evaluations"]
+    assert_history_starts_as_saved(run)
+    if f"{kind}-finished" in MODELS:
+        assert np.isfinite(printed_numbers(cli("predict", run, "table.csv"))[5:]).all()
+    extended = history(run)
+    if kind != "callable":
+        assert cli("resume", run, "--executor=inline").returncode == 0
+    assert history(run) == extended
