@@ -16,8 +16,9 @@ import psutil
 
 import evolve
 from evolve.executors.worker import this_worker
-from evolve.store.history import History
+from evolve.store.directory import DirectoryStore
 from evolve.store.records import Outcome
+from evolve.store.run import StoredRun
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 
@@ -86,7 +87,9 @@ def temporary_run(config: object, **options: object) -> Iterator[evolve.Result]:
 
 def steady_rate(directory: Path, skipped: int = 1) -> float:
     """Real evaluations a second from the history's clock, after the first few generations."""
-    rows = [generation.outcomes for generation in History(directory).generations()]
+    rows = [
+        generation.outcomes for generation in StoredRun(DirectoryStore(directory)).generations()
+    ]
     outcomes = np.concatenate(rows[skipped:])
     outcomes = outcomes[outcomes["status"] != Outcome.CACHED]
     # The members of a batch share its start, and split its time.

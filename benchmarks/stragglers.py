@@ -5,14 +5,14 @@ The objectives sleep for a log-normal time with a median of 0.5 s. Population 64
 
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
 import evolve
 from benchmarks.common import print_table
 from evolve.executors.ray_session import ray_session
-from evolve.store.history import History
+from evolve.store.directory import DirectoryStore
+from evolve.store.run import StoredRun
 
 WORKERS, POPULATION, GENERATIONS = 16, 64, 7
 GENES = {f"x{i}": evolve.Float(-5, 5) for i in range(10)}
@@ -44,7 +44,7 @@ def evolve_share(sigma, overlap):
         )
         spans = [
             [(note["metrics"]["from"], note["metrics"]["to"]) for note in generation.notes.values()]
-            for generation in History(Path(out)).generations()
+            for generation in StoredRun(DirectoryStore(out)).generations()
         ]
     return busy_share(np.concatenate(spans), np.min(spans[1]), np.min(spans[-1]))
 

@@ -2,7 +2,6 @@
 
 import tempfile
 from contextlib import chdir
-from pathlib import Path
 
 import numpy as np
 
@@ -16,14 +15,15 @@ from benchmarks.common import (
     time_process,
     write_table,
 )
-from evolve.store.status import read_status
+from evolve.store.directory import DirectoryStore
+from evolve.store.run import StoredRun
 
 
 def command(words):
     """Its test RMSE and parameters, its seconds and megabytes, and its model."""
     with tempfile.TemporaryDirectory(dir=".") as run:
         cost = time_process(["evolve", *words.split(), "--out", run])
-        metrics = read_status(Path(run)).metrics
+        metrics = StoredRun(DirectoryStore(run)).metrics
         return [metrics["test_rmse"], metrics["parameters"], *cost], evolve.load_model(run)
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import evolve
 from evolve.report.plots import CARD, render
-from evolve.store.history import History
+from evolve.store.directory import DirectoryStore
+from evolve.store.run import StoredRun
 
 with tempfile.TemporaryDirectory() as directory:
-    figures = History(evolve.run(out=directory).directory).figures()
+    figures = StoredRun(DirectoryStore(evolve.run(out=directory).directory)).figures
 panels = [figures["fit"][0], figures["experts"][0]]
 Path(__file__).with_name("signal.png").write_bytes(render(panels, CARD))

@@ -3,6 +3,10 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from evolve.search.result import Result
 
 
 class InputError(ValueError):
@@ -10,11 +14,15 @@ class InputError(ValueError):
 
 
 class RunFailed(RuntimeError):
-    """The search cannot go on. What it finished is saved."""
+    """The search cannot go on. What it finished is saved, and `result` is the best so far."""
+
+    result: "Result | None" = None
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped the search. What it finished is saved."""
+    """A signal stopped the search. What it finished is saved, and `result` is the best so far."""
+
+    result: "Result | None" = None
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(f"Stopped by {signal.Signals(signal_number).name}.")

@@ -4,7 +4,7 @@ import os
 import signal
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -12,7 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_CAUSE_LENGTH = 4000
+NOT_FINITE = ", not a finite number."  # how the cause of an infinity or a NaN ends
 _PACKAGE = str(Path(__file__).parent) + os.sep
+
+Metrics = dict[str, float | str]
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,14 @@ class Batch:
     positions: NDArray[np.intp]
     genes: NDArray[np.float64]  # decoded, a row each
     record: tuple[float, ...] = (np.inf,)  # the violation and costs that a winner must beat
+    score_label: str | None = None  # what a command prints before its score, once that is settled
+    is_recheck: bool = False  # they were scored before, and this result stays out of the history
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, rows: slice) -> "Batch":
-        return Batch(self.generation, self.positions[rows], self.genes[rows], self.record)
+        return replace(self, positions=self.positions[rows], genes=self.genes[rows])
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,11 @@ class Results:
 
     values: NDArray[np.float64]  # rows, objectives
     violations: NDArray[np.float64] | None = None  # how far each row breaks the constraints
-    metrics: dict[int, dict[str, float]] = field(default_factory=dict)
+    constraints: dict[int, NDArray[np.float64]] = field(default_factory=dict)
+    metrics: dict[int, Metrics] = field(default_factory=dict)
     causes: dict[int, str] = field(default_factory=dict)
     files: dict[int, bytes] = field(default_factory=dict)  # a zip of what a possible winner wrote
+    score_labels: dict[int, str] = field(default_factory=dict)  # if the batch had none
 
     def standing(self, row: int, signs: Sequence[float]) -> tuple[float, ...]:
         """A row's violation and costs. The lower tuple is the better."""
@@ -55,11 +62,22 @@ class Results:
         for part in parts:
             if part.violations is not None:
                 violations[first : first + len(part.values)] = part.violations
-            for name in ("metrics", "causes", "files"):
+            for name in _BY_ROW:
                 for row, entry in getattr(part, name).items():
                     getattr(joined, name)[first + row] = entry
             first += len(part.values)
         return joined
+
+    def row(self, row: int) -> "Results":
+        violations = None if self.violations is None else self.violations[[row]]
+        alone = Results(self.values[[row]], violations)
+        for name in _BY_ROW:
+            if row in getattr(self, name):
+                getattr(alone, name)[0] = getattr(self, name)[row]
+        return alone
+
+
+_BY_ROW = ("constraints", "metrics", "causes", "files", "score_labels")
 
 
 class Failure(Exception):

@@ -10,6 +10,8 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 
 def noisy_sink(genes, seed):
     return genes["fins"] * genes["height"] + random.Random(seed).gauss(0, 0.1)
@@ -59,3 +61,10 @@ def misbehave(genes):
         case "text":
             return "1.5"
     return len(how)
+
+
+def quadratic_form(genes):
+    """Vectorised. A row's last bits depend on how many rows the product has."""
+    x = np.column_stack([genes["fins"], genes["thickness"], genes["height"]] * 7)
+    a = np.random.default_rng(0).normal(size=(21, 21))
+    return ((x @ a) ** 2) @ a[0]

@@ -32,6 +32,8 @@ class Spy:
         return getattr(object.__getattribute__(self, "evaluator"), name)
 
     def evaluate(self, batch):
+        if batch.is_recheck:
+            return self.evaluator.evaluate(batch)
         individuals = [[batch.generation, position] for position in batch.positions.tolist()]
         if self.options.get("crash") in individuals:
             _log(self.options, crashed=individuals)
@@ -50,7 +52,7 @@ def main():
     from tests.spy import Spy  # by the name under which workers can import it
 
     options = json.loads(os.environ["SPY"])
-    open_executor, note = Placement.open, Recorder.noted
+    open_executor, note = Placement.open, Recorder.save_arrays
 
     def noted(recorder, name, arrays):
         note(recorder, name, arrays)
@@ -61,7 +63,7 @@ def main():
     Placement.open = lambda self, evaluator, *rest, **named: open_executor(
         self, Spy(evaluator, options), *rest, **named
     )
-    Recorder.noted = noted
+    Recorder.save_arrays = noted
     app.main()
 
 

@@ -17,8 +17,8 @@ import psutil
 
 from evolve.cli.app import main
 from evolve.report.history_csv import write_history
-from evolve.store.history import History
-from evolve.store.status import read_status
+from evolve.store.directory import DirectoryStore
+from evolve.store.run import StoredRun
 
 ROOT = Path(__file__).parent.parent
 CONFIGS = ROOT / "configs"
@@ -70,9 +70,13 @@ def complete(*arguments, **options):
     return subprocess.CompletedProcess(arguments, started.returncode, stdout, stderr)
 
 
+def stored(directory):
+    return StoredRun(DirectoryStore(directory))
+
+
 def history(directory, timings=False):
     output = io.StringIO()
-    write_history(output, History(Path(directory)), timings)
+    write_history(output, stored(directory), timings)
     return output.getvalue()
 
 
@@ -81,7 +85,7 @@ def rows(directory, timings=False):
 
 
 def status(directory):
-    return read_status(Path(directory)).as_json()
+    return stored(directory).as_json()
 
 
 def generations(directory):

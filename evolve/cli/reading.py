@@ -3,9 +3,12 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from evolve.store.run import StoredRun
 
 Directory = Annotated[Path, Argument(metavar="DIR", help="A run's directory.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -17,13 +20,19 @@ Missing = Annotated[
 Sheet = Annotated[str | None, Option(metavar="NAME", help="Which sheet of a workbook to read.")]
 
 
+def _stored_run(directory: Path) -> "StoredRun":
+    from evolve.store.directory import DirectoryStore
+    from evolve.store.run import StoredRun
+
+    return StoredRun(DirectoryStore(directory))
+
+
 def status(directory: Directory, as_json: AsJson = False) -> None:
     """Show a run's state and its best individual."""
     from evolve.report.summary import summarize
-    from evolve.store.status import read_status
 
-    found = read_status(directory)
-    print(json.dumps(found.as_json(), indent=2) if as_json else summarize(found, directory))
+    run = _stored_run(directory)
+    print(json.dumps(run.as_json(), indent=2) if as_json else summarize(run))
 
 
 def history(
@@ -32,9 +41,8 @@ def history(
 ) -> None:
     """Print every individual, in order, as CSV."""
     from evolve.report.history_csv import write_history
-    from evolve.store.history import History
 
-    write_history(sys.stdout, History(directory), timings)
+    write_history(sys.stdout, _stored_run(directory), timings)
 
 
 def inspect(
@@ -75,12 +83,13 @@ def report(
 ) -> None:
     """Write report.html in a run: one page that works offline."""
     from evolve.report.page import watch, write_report
-    from evolve.store.files import REPORT_NAME
+    from evolve.store.base import REPORT_FILE
+    from evolve.store.directory import DirectoryStore
 
-    shown = write_report(directory, is_watched)
-    print(directory / REPORT_NAME, flush=True)
+    shown = write_report(DirectoryStore(directory), is_watched)
+    print(directory / REPORT_FILE, flush=True)
     if is_watched:
-        watch(directory, shown)
+        watch(shown)
 
 
 def export(

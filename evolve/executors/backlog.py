@@ -23,8 +23,11 @@ class Backlog:
         return bool(self._waiting)
 
     def add(self, batch: Batch) -> None:
-        self._waiting.append(batch)
-        self.generation_vectors = self._vectors(batch)
+        if batch.is_recheck:  # the driver is waiting for it
+            self._waiting.appendleft(batch)
+        else:
+            self._waiting.append(batch)
+            self.generation_vectors = self._vectors(batch)
 
     def put_back(self, batch: Batch) -> None:
         self._waiting.appendleft(batch)

@@ -19,6 +19,8 @@ class EvaluationSettings(Settings):
     """GPUs for each evaluation. A fraction shares one."""
     memory: ByteSize | None = None
     """Memory for each evaluation, such as "4GB". One that takes more is killed. Implies Ray."""
+    recheck: bool = True
+    """Score a few individuals again, to notice an objective that has changed or is random."""
 
     @field_validator("memory")
     @classmethod

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +32,14 @@ from evolve.evaluation import (
 )
 from evolve.executors.base import EvaluationSettings
 from evolve.executors.guarded import CRASH_REPORT, Setup
-from evolve.executors.janitor import Janitor
-from evolve.executors.luggage import Luggage
+from evolve.sandbox.files import FileBundle
+from evolve.sandbox.janitor import Janitor
+from evolve.sandbox.output import LineBuffer, OutputPipe
 
 WATCH_SECONDS = 0.05
+WAITING_OUTPUT_BYTES = 1 << 20
+# Not run with -m, so that its __main__ is free for the functions of the user's script.
+CHILD_PROGRAM = "__import__('evolve.executors.guarded', fromlist=['serve']).serve()"
 
 
 @dataclass
@@ -48,6 +53,18 @@ class Guard:
     is_foreign: bool = True
     _child: "_Child | None" = None
 
+    @cached_property
+    def output(self) -> LineBuffer:
+        """What the child prints."""
+        return LineBuffer(WAITING_OUTPUT_BYTES)
+
+    @cached_property
+    def _pipe(self) -> OutputPipe:
+        return OutputPipe(self.output.add)
+
+    def drain_output(self) -> None:
+        self._pipe.drain()
+
     @classmethod
     def around(cls, evaluator: Evaluator, settings: EvaluationSettings) -> "Guard":
         try:
@@ -58,11 +75,22 @@ class Guard:
                 "connections must be made inside it, or it must run inline."
             ) from None
         import_path = [Path(entry).absolute() for entry in sys.path]
-        setup = Setup(payload, Path.cwd(), import_path, settings.cpus, luggage=None)
+        script = getattr(sys.modules["__main__"], "__file__", None)
+        modules = FileBundle.snapshot(
+            p.resolve() for p in evaluator.needed_files() if p.suffix == ".py"
+        )
+        setup = Setup(
+            payload,
+            Path.cwd(),
+            import_path,
+            settings.cpus,
+            script and Path(script).resolve(),
+            modules,
+        )
         return cls(evaluator.lanes, evaluator.objectives, settings, setup)
 
     def carrying(self, files: list[Path]) -> "Guard":
-        return replace(self, setup=replace(self.setup, luggage=Luggage.pack(files)))
+        return replace(self, setup=replace(self.setup, files=FileBundle.for_nodes(files)))
 
     def needed_files(self) -> list[Path]:
         return []
@@ -72,12 +100,12 @@ class Guard:
 
     def prepare(self) -> None:
         if self._child is None or not self._child.is_alive:
-            self.close()
-            self._child = _Child(self.settings)
+            self._end_child()
+            self._child = _Child(self.settings, self._pipe.descriptor)
             try:
                 self._child.call(self.setup, limited=False)
             except Failure as error:
-                self.close()
+                self._end_child()
                 raise RunFailed(
                     f"{socket.gethostname()} could not load the objective: {error}"
                 ) from None
@@ -88,21 +116,27 @@ class Guard:
         return self._child.call(batch, limited=True)
 
     def close(self) -> None:
+        self.output.close()
+        self._end_child()
+        self._pipe.close()
+
+    def _end_child(self) -> None:
         if self._child:
             self._child.close()
             self._child = None
 
 
 class _Child:
-    def __init__(self, settings: EvaluationSettings) -> None:
+    def __init__(self, settings: EvaluationSettings, output: int) -> None:
         self._settings, self._janitor = settings, Janitor()
         self._crash_report = self._janitor.directory / CRASH_REPORT
         temporary = {"TMPDIR": str(self._janitor.directory)}  # removed even after a kill
         self._process = self._janitor.start(
-            [sys.executable, "-P", "-m", "evolve.executors.guarded", self._janitor.directory],
-            env=temporary,
+            [sys.executable, "-P", "-u", "-c", CHILD_PROGRAM, self._janitor.directory],
+            env=temporary | {"GFORTRAN_UNBUFFERED_PRECONNECTED": "y"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=output,
         )
         self._started: float | None = None
         self._verdict: Failure | None = None
@@ -126,7 +160,7 @@ class _Child:
             reply = self._verdict
         with self._deciding:
             self._started = None
-        if isinstance(reply, Failure):
+        if isinstance(reply, Failure | RunFailed):
             raise reply
         return reply
 
@@ -154,14 +188,18 @@ class _Child:
             return None
         if timeout and time.monotonic() - self._started > timeout:
             return Failure(f"Timed out after {timeout:g} s.")
-        if memory and self._resident_bytes() > memory:
+        if memory and self._takes_more_than(memory):
             return Failure(
                 f"Ran out of memory: it took over {memory.human_readable(decimal=True)}."
             )
         return None
 
-    def _resident_bytes(self) -> int:
+    def _takes_more_than(self, limit: int) -> bool:
+        """Pages that forked processes share count once. That is slow to find, so it comes last."""
         with suppress(psutil.Error):
             child = psutil.Process(self._process.pid)
-            return sum(p.memory_info().rss for p in (child, *child.children(recursive=True)))
-        return 0
+            family = [child, *child.children(recursive=True)]
+            if sum(member.memory_info().rss for member in family) > limit:
+                uses = [member.memory_full_info() for member in family]
+                return sum(getattr(use, "pss", use.uss) for use in uses) > limit
+        return False

@@ -66,7 +66,7 @@ class Placement:
             guard = Guard.around(evaluator, settings)
 
         def on_ray() -> Executor:
-            session = ray_session(self.cluster, local_workers * settings.cpus, evaluator.is_foreign)
+            session = ray_session(self.cluster, local_workers * settings.cpus)
             with ExitStack() as stack:
                 is_cluster = stack.enter_context(session)
                 from evolve.executors.ray_executor import RayExecutor  # Ray is slow to import

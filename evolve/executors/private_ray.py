@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 
-from evolve.executors.janitor import Janitor
+from evolve.sandbox.janitor import Janitor
 
 LONGEST_TEMP_ROOT = 24  # Ray's sockets lie 80 characters below it, and a socket's path holds 104
 

@@ -3,6 +3,7 @@
 import logging
 import math
 import pickle
+import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -16,6 +17,7 @@ from evolve.evaluation import Batch, Evaluated, Evaluator
 from evolve.executors import worker
 from evolve.executors.backlog import Backlog
 from evolve.executors.base import EvaluationSettings
+from evolve.executors.guard import Guard
 from evolve.executors.ray_task import make_entry
 
 log = logging.getLogger(__name__)
@@ -41,13 +43,17 @@ class RayExecutor:
         self._session, self._most_workers, self._is_cluster = session, most_workers, is_cluster
         request = {"CPU": settings.cpus, "GPU": settings.gpus, "memory": int(settings.memory or 0)}
         self._request = {resource: amount for resource, amount in request.items() if amount}
+        self._is_guarded = isinstance(evaluator, Guard)
+        # A guarded task streams its output, and waits if the driver falls behind in printing it.
+        streaming: Any = {"_generator_backpressure_num_objects": 8} if self._is_guarded else {}
         self._task = ray.remote(
             num_cpus=settings.cpus,
             num_gpus=settings.gpus,
             memory=request["memory"],
             max_retries=0,  # Ray would retry a whole batch; retries are settled here instead
             max_calls=0,  # with GPUs, Ray would otherwise start a new worker for each task
-        )(make_entry())
+            **streaming,
+        )(make_entry(self._is_guarded))
         self._shared = [ray.put((evaluator, settings))]
         self._in_flight: dict[Any, Batch] = {}
         self._crashes: Counter[tuple[int, int, str]] = Counter()
@@ -106,11 +112,11 @@ class RayExecutor:
     def _receive(self, task: Any) -> list[Evaluated]:
         batch = self._in_flight.pop(task)
         try:
-            evaluated: Evaluated | str = ray.get(task)
+            evaluated = ray.get(next(task) if self._is_guarded else task)
         except exceptions.OutOfMemoryError:
             retries = self._settings.retries_after(is_crash=True)
             return self._after_crash(batch, "Ran out of memory: Ray stopped its worker.", retries)
-        except exceptions.WorkerCrashedError:
+        except (exceptions.WorkerCrashedError, StopIteration):
             return self._after_crash(batch, "Its worker died on every try.", LOST_WORKER_RETRIES)
         except (exceptions.NodeDiedError, exceptions.ObjectLostError):
             self._backlog.put_back(batch)
@@ -120,6 +126,13 @@ class RayExecutor:
             if isinstance(cause, RunFailed):
                 raise cause from None
             raise RunFailed(f"Ray could not run an evaluation:\n{error}") from None
+        if isinstance(evaluated, bytes):
+            _show(evaluated)
+            self._in_flight[task] = batch
+            return []
+        if isinstance(evaluated, tuple):
+            _show(evaluated[0])
+            evaluated = evaluated[1]
         if isinstance(evaluated, str):
             raise RunFailed(evaluated)
         self._backlog.settle(batch, evaluated)
@@ -127,18 +140,29 @@ class RayExecutor:
 
     def _after_crash(self, batch: Batch, cause: str, retries: int) -> list[Evaluated]:
         """Halve the batch until the culprit is alone, and blame it only if it keeps crashing."""
+        lanes = self._evaluator.lanes
+        # One vector is tried again whole, since its results may depend on its size.
+        if len(batch) == 1 or (len(batch) <= lanes and self._is_guarded):
+            key = batch.generation, int(batch.positions[0]), cause
+            self._crashes[key] += 1
+            if self._crashes[key] <= retries:
+                self._backlog.put_back(batch)
+                return []
+            del self._crashes[key]
         if len(batch) > 1:
-            self._backlog.put_back(batch[len(batch) // 2 :])
-            self._backlog.put_back(batch[: len(batch) // 2])
+            half = (
+                lanes * math.ceil(len(batch) / lanes / 2) if len(batch) > lanes else len(batch) // 2
+            )
+            self._backlog.put_back(batch[half:])
+            self._backlog.put_back(batch[:half])
             return []
-        individual = batch.generation, int(batch.positions[0]), cause
-        self._crashes[individual] += 1
-        if self._crashes[individual] <= retries:
-            self._backlog.put_back(batch)
-            return []
-        del self._crashes[individual]
         results = worker.failure(self._evaluator, cause)
         return [Evaluated(batch, results, worker.this_worker(), time.time(), 0.0)]
+
+
+def _show(printed: bytes) -> None:
+    if printed:
+        print(printed.decode(errors="replace"), end="", file=sys.stderr, flush=True)
 
 
 def _amounts(resources: dict[str, float]) -> str:

@@ -26,7 +26,7 @@ KEEPALIVE = {
 
 
 @contextmanager
-def ray_session(address: str | None, local_cpus: int, shows_output: bool) -> Iterator[bool]:
+def ray_session(address: str | None, local_cpus: int) -> Iterator[bool]:
     """Yields whether it is a cluster, whose nodes may come and go and need the user's files."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         was_started_here = sys.modules["ray"]._private.worker._global_node.is_head()
@@ -45,7 +45,7 @@ def ray_session(address: str | None, local_cpus: int, shows_output: bool) -> Ite
             _reread_settings()
         cleanup.callback(_disconnect)
         try:
-            _connect(address, shows_output, {"env_vars": KEEPALIVE} if is_cluster else None)
+            _connect(address, {"env_vars": KEEPALIVE} if is_cluster else None)
         except Exception as error:
             raise refusal(_explain(address, error)) from None
         yield is_cluster
@@ -74,7 +74,7 @@ def _reread_settings() -> None:
     AuthenticationTokenLoader.instance().reset_cache()
 
 
-def _connect(address: str, shows_output: bool, runtime_env: dict[str, Any] | None) -> None:
+def _connect(address: str, runtime_env: dict[str, Any] | None) -> None:
     from unittest.mock import patch
 
     import ray
@@ -90,7 +90,7 @@ def _connect(address: str, shows_output: bool, runtime_env: dict[str, Any] | Non
         ray.init(
             address,
             logging_level=logging.ERROR,
-            log_to_driver=shows_output,
+            log_to_driver=False,
             runtime_env=runtime_env,
         )
 

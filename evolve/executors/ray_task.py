@@ -4,7 +4,8 @@ import hashlib
 import os
 import pickle
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,43 @@ from evolve.executors import worker
 from evolve.executors.base import EvaluationSettings
 from evolve.executors.guard import Guard
 
+OUTPUT_SECONDS = 0.25  # how long a printed line may wait for others to travel with
+
+_evaluating_thread = ThreadPoolExecutor(1)
 # What this worker process has ready, by its search and its GPUs.
 _ready: dict[tuple[str, str | None], tuple[Evaluator, EvaluationSettings]] = {}
 
 
 def evaluate_batch(shared: list[Any], batch: Batch) -> Evaluated:
+    evaluator, settings = _evaluator(shared)
+    return worker.evaluate(evaluator, batch, settings)
+
+
+def evaluate_guarded(shared: list[Any], batch: Batch) -> Iterator[bytes | tuple[bytes, Evaluated]]:
+    """Yields what the objective prints while it runs, and then the rest with the results."""
+    guard, settings = _evaluator(shared)
+    assert isinstance(guard, Guard)
+    output = guard.output
+
+    def evaluate() -> Evaluated:
+        try:
+            guard.prepare()
+            return worker.evaluate(guard, batch, settings)
+        finally:
+            guard.drain_output()
+
+    evaluation = _evaluating_thread.submit(evaluate)
+    evaluation.add_done_callback(lambda _: output.wake())
+    while not evaluation.done():
+        output.wait(evaluation.done, OUTPUT_SECONDS)
+        if not evaluation.done() and (lines := output.take()):
+            yield lines
+    if evaluation.exception():
+        yield output.take(everything=True)
+    yield output.take(everything=True), evaluation.result()
+
+
+def _evaluator(shared: list[Any]) -> tuple[Evaluator, EvaluationSettings]:
     """`shared` holds a reference, which Ray leaves alone inside a list, so it is fetched once."""
     key = shared[0].hex(), os.environ.get("CUDA_VISIBLE_DEVICES")
     if key not in _ready:
@@ -31,18 +64,18 @@ def evaluate_batch(shared: list[Any], batch: Batch) -> Evaluated:
                 earlier.close()
         _ready.clear()
         evaluator, settings = ray.get(shared[0])
-        evaluator.prepare()
+        if not isinstance(evaluator, Guard):
+            evaluator.prepare()
         threadpool_limits(settings.cpus)
         _ready[key] = evaluator, settings
-    evaluator, settings = _ready[key]
-    return worker.evaluate(evaluator, batch, settings)
+    return _ready[key]
 
 
-def make_entry() -> Callable[[list[Any], bytes], Evaluated | str]:
+def make_entry(is_guarded: bool) -> Callable[[list[Any], bytes], Any]:
     """The task's entry point. It travels by value, so it runs even on a node without evolve."""
     expected = installed_version()
 
-    def entry(shared: list[Any], batch: bytes) -> Any:
+    def complaint() -> str | None:
         try:
             from evolve.executors import ray_task
 
@@ -50,13 +83,28 @@ def make_entry() -> Callable[[list[Any], bytes], Evaluated | str]:
         except (ImportError, AttributeError) as error:
             found = f"no working evolve ({error})"
         if found == expected:
-            return ray_task.evaluate_batch(shared, pickle.loads(batch))
+            return None
         node = f"{socket.gethostname()} ({ray.util.get_node_ip_address()})"
         return (
             f"The node {node} has {found}, but the driver has {expected}. Install the same there."
         )
 
-    return entry
+    def entry(shared: list[Any], batch: bytes) -> Any:
+        if message := complaint():
+            return message
+        from evolve.executors import ray_task
+
+        return ray_task.evaluate_batch(shared, pickle.loads(batch))
+
+    def guarded_entry(shared: list[Any], batch: bytes) -> Iterator[Any]:
+        if message := complaint():
+            yield message
+            return
+        from evolve.executors import ray_task
+
+        yield from ray_task.evaluate_guarded(shared, pickle.loads(batch))
+
+    return guarded_entry if is_guarded else entry
 
 
 @cache

@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
 from evolve import __version__
-from evolve.errors import RunFailed
+from evolve.errors import Interrupted, RunFailed
 from evolve.evaluation import Batch, Crash, Evaluated, Evaluator, Results, Worker, cause_of
 from evolve.executors.base import EvaluationSettings
 
@@ -22,10 +22,15 @@ def evaluate(evaluator: Evaluator, batch: Batch, settings: EvaluationSettings) -
     """A batch that proves slower than expected is cut short, so that its results do not wait."""
     started, clock = time.time(), time.perf_counter()
     step, parts = evaluator.lanes if evaluator.is_foreign else len(batch), []
-    for first in range(0, len(batch), step):
-        parts.append(_attempt(evaluator, batch[first : first + step], settings))
-        if time.perf_counter() - clock > OVERRUN_SECONDS:
-            break
+    try:
+        for first in range(0, len(batch), step):
+            part = batch if step >= len(batch) else batch[first : first + step]
+            parts.append(_attempt(evaluator, part, settings))
+            if time.perf_counter() - clock > OVERRUN_SECONDS:
+                break
+    except Interrupted:
+        if not parts:  # otherwise the loop records them, and then raises it again
+            raise
     results, seconds = Results.join(parts), time.perf_counter() - clock
     return Evaluated(batch[: len(results.values)], results, this_worker(), started, seconds)
 
@@ -33,20 +38,26 @@ def evaluate(evaluator: Evaluator, batch: Batch, settings: EvaluationSettings) -
 def _attempt(
     evaluator: Evaluator, batch: Batch, settings: EvaluationSettings, retried: int = 0
 ) -> Results:
-    """A batch that fails is halved until the culprits are alone."""
-    is_crash = False
+    """Retries take the whole batch, since a row's last bits may depend on the batch's size.
+
+    A batch that still raises is halved, until the culprits are alone.
+    """
     try:
         results = evaluator.evaluate(batch)
     except RunFailed:
         raise
     except (Exception, SystemExit) as error:
-        if len(batch) > 1:
-            halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
-            return Results.join([_attempt(evaluator, half, settings) for half in halves])
-        results, is_crash = failure(evaluator, cause_of(error)), isinstance(error, Crash)
-    if results.causes and len(batch) == 1 and retried < settings.retries_after(is_crash):
-        return _attempt(evaluator, batch, settings, retried + 1)
-    return results
+        if retried < settings.retries_after(isinstance(error, Crash)):
+            return _attempt(evaluator, batch, settings, retried + 1)
+        if len(batch) == 1:
+            return failure(evaluator, cause_of(error))
+        halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+        return Results.join([_attempt(evaluator, half, settings, retried) for half in halves])
+    if not results.causes or retried >= settings.retries_after(is_crash=False):
+        return results
+    again = _attempt(evaluator, batch, settings, retried + 1)
+    chosen = (again if row in results.causes else results for row in range(len(batch)))
+    return Results.join([source.row(row) for row, source in enumerate(chosen)])
 
 
 def failure(evaluator: Evaluator, cause: str) -> Results:

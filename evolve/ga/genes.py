@@ -4,19 +4,26 @@ A method breeds *genotypes*: points in the unit cube, one coordinate a gene. Eac
 coordinate to a value inside its bounds, so no operator can break a bound or a type.
 """
 
+import inspect
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+import re
+from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping, Set
 from dataclasses import KW_ONLY
+from enum import Enum
 from numbers import Real
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 from pydantic.dataclasses import dataclass
 
+from evolve.errors import InputError
+
 Floats = NDArray[np.float64]
+
+OBJECT_KEY = "python object"  # in a stored config, under which an option has only its name
 
 
 def plain(value: Any) -> Any:
@@ -24,12 +31,100 @@ def plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
-Option = Annotated[str | bool | int | float | None, BeforeValidator(plain)]
+def shown_option(option: Any) -> str | bool | int | float | None:
+    """An option as a run stores and shows it. An object gets a name with no address in it."""
+    if isinstance(option, Enum):
+        is_plain = isinstance(option, str | int | float)
+        return option.value if is_plain else f"{type(option).__name__}.{option.name}"
+    if isinstance(option, str | bool | int | float | None):
+        return option
+    if is_stored_object(option):
+        return option[OBJECT_KEY]
+    if inspect.isclass(option) or inspect.isroutine(option):
+        return option.__name__
+    if isinstance(option, Set):
+        return f"{{{', '.join(sorted(map(repr, option)))}}}"
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(option))
+
+
+def is_stored_object(option: Any) -> bool:
+    return isinstance(option, dict) and option.keys() == {OBJECT_KEY}
+
+
+def _stored_option(option: Any) -> Any:
+    return option if _is_json(option) else {OBJECT_KEY: shown_option(option)}
+
+
+def _is_json(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str and _is_json(item) for key, item in value.items())
+    if type(value) is list:
+        return all(map(_is_json, value))
+    return (
+        value is None
+        or type(value) in (str, bool, int)
+        or (type(value) is float and math.isfinite(value))
+    )
+
+
+def _as_options(given: Any) -> Any:
+    if isinstance(given, Set) and not isinstance(given, type({}.keys())):
+        given = sorted(given, key=lambda option: repr(shown_option(option)))  # sets have no order
+    if isinstance(given, str | bytes | Mapping) or not np.iterable(given):
+        raise ValueError(f"give a list of options, not {given!r}")
+    options = tuple(item.item() if isinstance(item, np.generic) else item for item in given)
+    if not options:
+        raise ValueError("give at least one option")
+    # Objects that merely print alike, as two lambdas do, are different options.
+    identities = {repr(o) if _is_json(o) and not is_stored_object(o) else id(o) for o in options}
+    if len(identities) < len(options):
+        raise ValueError("an option is listed twice")
+    return options
+
+
+def _as_items(given: Any) -> Any:
+    if not isinstance(given, int | np.integer):
+        return _as_options(given)
+    if not 1 <= given <= 100_000:
+        raise ValueError(f"give from 1 to 100,000 items, not {given}")
+    return int(given)
+
+
+def _as_switch(given: Any) -> bool:
+    if not isinstance(given, bool | np.bool_):
+        raise ValueError(f"it is true or false, not {given!r}; a gene takes no step")
+    return bool(given)
+
+
+Option = Annotated[Any, PlainSerializer(_stored_option)]
+Switch = Annotated[bool, BeforeValidator(_as_switch)]
 ExactInteger = Annotated[int, Field(ge=-(2**52), le=2**52)]  # values are held as float64
 CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Gene(ABC):
+class _ExplainsArguments(ABCMeta):
+    """Turns pydantic's report on a gene's arguments into one sentence."""
+
+    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return super().__call__(*arguments, **keywords)
+        except ValidationError as error:
+            details = error.errors()[0]
+        names = [name for name in getattr(cls, "__dataclass_fields__", ()) if name != "type"]
+        where = details["loc"][0] if details["loc"] else None
+        if details["type"].startswith("unexpected"):
+            complaint = f"it takes only {', '.join(names)}"
+        elif details["type"] == "missing":
+            complaint = f"{where} must be given"
+        else:
+            name = names[where] if isinstance(where, int) else where
+            reason = f"{details['msg'].removeprefix('Input ')}, not {details['input']!r}"
+            reason = details["ctx"]["error"] if details["type"] == "value_error" else reason
+            complaint = f"{name}: {reason}" if name else reason
+        raise InputError(f"evolve.{cls.__name__}: {complaint}.")
+
+
+class Gene(metaclass=_ExplainsArguments):
     @property
     def width(self) -> int:
         """Its coordinates in a genotype, and its columns among the values."""
@@ -73,7 +168,7 @@ class Float(Gene):
 
     low: float
     high: float
-    log: bool = False
+    log: Switch = False
     _: KW_ONLY
     type: Literal["float"] = "float"
 
@@ -139,12 +234,9 @@ class Int(Gene):
 class Choice(Gene):
     """One of some options, which have no order. Its value is the option's index."""
 
-    options: Annotated[tuple[Option, ...], Field(min_length=1)]
+    options: Annotated[tuple[Option, ...], BeforeValidator(_as_options)]
     _: KW_ONLY
     type: Literal["choice"] = "choice"
-
-    def __post_init__(self) -> None:
-        _check_distinct(self.options)
 
     @property
     def count(self) -> float:
@@ -157,23 +249,18 @@ class Choice(Gene):
         return {"type": "choice", "options": list(self.options)}
 
     def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
-        if value not in self.options:
+        if (index := _index_of(value, self.options)) < 0:
             raise ValueError(f"{value!r} is not one of {list(self.options)}")
-        return (self.options.index(value) + 0.5) / self.count, self.options.index(value)
+        return (index + 0.5) / self.count, index
 
 
 @dataclass(frozen=True, config=CHECKED)
 class Permutation(Gene):
     """An order of some items, or of the numbers below `items`. Its coordinates are sort keys."""
 
-    items: (
-        Annotated[int, Field(ge=1, le=100_000)] | Annotated[tuple[Option, ...], Field(min_length=1)]
-    )
+    items: Annotated[int | tuple[Option, ...], BeforeValidator(_as_items)]
     _: KW_ONLY
     type: Literal["permutation"] = "permutation"
-
-    def __post_init__(self) -> None:
-        _check_distinct(self.options)
 
     @property
     def options(self) -> tuple[Option, ...]:
@@ -198,16 +285,22 @@ class Permutation(Gene):
         return {"type": "permutation", "options": list(self.options)}
 
     def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
-        places = {option: place for place, option in enumerate(self.options)}
-        order = [places.get(item, -1) for item in value] if np.iterable(value) else []
+        places = {repr(option): place for place, option in enumerate(self.options)}
+        items = map(plain, value) if np.iterable(value) else ()
+        order = [places.get(repr(item)) or _index_of(item, self.options) for item in items]
         if sorted(order) != list(range(self.width)):
             raise ValueError(f"{value!r} is not an order of its {self.width} items")
         return (np.argsort(order) + 0.5) / self.width, order
 
 
-def _check_distinct(options: tuple[Option, ...]) -> None:
-    if len(set(map(repr, options))) < len(options):
-        raise ValueError("an option is listed twice")
+def _index_of(value: Any, options: tuple[Any, ...]) -> int:
+    """The very object is looked for first, since True == 1 == 1.0. It is -1 if there is none."""
+    matches = (
+        (option is value for option in options),
+        (repr(option) == repr(value) for option in options),
+        ((option == value) is True for option in options),
+    )
+    return next((i for found in matches for i, is_match in enumerate(found) if is_match), -1)
 
 
 def _check_bounds(low: float, high: float) -> None:

@@ -7,14 +7,16 @@ from evolve.ga.genes import Floats
 from evolve.ga.method import Arrays, Method
 from evolve.ga.ranking import Scores, best_first
 
-CHAMPION = (
-    "champion"  # its position in the last brood, its mean cost and violation, and the evidence
-)
+# Its position in the last brood, its mean cost and violation, and the evidence.
+CHAMPION = "champion"
 LEDGER = "ledger"  # a row for each repeated individual: the columns below, and then its genotype
 COUNT, COST, SQUARES, VIOLATION, GENOTYPE = range(5)
+MOMENTS = "constraint_moments"  # for each row of the ledger and each constraint: mean and squares
 REPEATED_SHARE = 0.25
 LEDGER_ROWS = 100
 DOUBT = 4  # standard errors: of the many that are tried, some will be lucky by two or three
+CONSTRAINT_DOUBT = 1.645  # standard errors by which a noisy constraint must be met: 95%, one-sided
+LEAST_REPEATS = 5  # before a mean can end the search, or vouch for a noisy constraint
 
 
 class Resampling:
@@ -38,31 +40,55 @@ class Resampling:
         genotypes = np.vstack([brood["genotypes"], repeats])
         return {**brood, "genotypes": genotypes, "children": np.array(len(brood["genotypes"]))}
 
-    def tell(self, state: Arrays, brood: Arrays, scores: Scores) -> Arrays:
+    def tell(
+        self, state: Arrays, brood: Arrays, scores: Scores, constraints: Floats | None = None
+    ) -> Arrays:
         children, genotypes = int(brood["children"]), brood["genotypes"]
-        inner = dict(_inner(state))
-        ledger = {row[GENOTYPE:].tobytes(): row.copy() for row in state.get(LEDGER, ())}
+        constraints = np.empty((len(genotypes), 0)) if constraints is None else constraints
+        inner, earlier = dict(_inner(state)), state.get(LEDGER, ())
+        saved = state.get(MOMENTS, np.zeros((len(earlier), 2, 0)))
+        width = max(constraints.shape[1], saved.shape[2])
+        constraints = np.pad(constraints, [(0, 0), (0, width - constraints.shape[1])])
+        saved = np.pad(saved, [(0, 0), (0, 0), (0, width - saved.shape[2])])
+        ledger = {row[GENOTYPE:].tobytes(): row.copy() for row in earlier}
+        moments = dict(zip(ledger, saved, strict=True))
         repeated = {}
         for position in range(children, len(genotypes)):
-            genotype, cost = genotypes[position], scores.costs[position, 0]
+            key, cost = genotypes[position].tobytes(), scores.costs[position, 0]
             if np.isfinite(cost):
-                row = ledger.setdefault(genotype.tobytes(), np.append(np.zeros(GENOTYPE), genotype))
-                _add(row, cost, scores.violations[position])
+                row = ledger.setdefault(key, np.append(np.zeros(GENOTYPE), genotypes[position]))
+                row[COUNT] += 1
+                _add(row[COST:VIOLATION, None], np.array([cost]), row[COUNT])
+                _add(
+                    moments.setdefault(key, np.zeros((2, width))), constraints[position], row[COUNT]
+                )
                 repeated[position] = row
-                is_member = (inner["genotypes"] == genotype).all(axis=1)
-                inner["costs"] = np.where(is_member[:, None], row[COST], inner["costs"])
-                inner["violations"] = np.where(is_member, row[VIOLATION], inner["violations"])
-        own_brood = {**brood, "genotypes": genotypes[:children]}
-        told = self._method.tell(inner, own_brood, Scores(*(part[:children] for part in scores)))
 
         rows = np.reshape(list(ledger.values()), (-1, GENOTYPE + genotypes.shape[1]))
-        variance = rows[:, SQUARES].sum() / max(1, (rows[:, COUNT] - 1).sum())
+        freedom = max(1, (rows[:, COUNT] - 1).sum())
+        variance = rows[:, SQUARES].sum() / freedom
+        spreads = np.sqrt(sum((own[1] for own in moments.values()), np.zeros(width)) / freedom)
+        for key, row in ledger.items():
+            row[VIOLATION] = _doubted_violation(moments[key][0], spreads / np.sqrt(row[COUNT]))
+        for position, row in repeated.items():
+            is_member = (inner["genotypes"] == genotypes[position]).all(axis=1)
+            inner["costs"] = np.where(is_member[:, None], row[COST], inner["costs"])
+            inner["violations"] = np.where(is_member, row[VIOLATION], inner["violations"])
+        violations = np.maximum(scores.violations, _doubted_violation(constraints, spreads))
+        own_scores = Scores(scores.costs[:children], violations[:children])
+        told = self._method.tell(inner, {**brood, "genotypes": genotypes[:children]}, own_scores)
 
-        def doubted(row: Floats) -> tuple[float, float]:
+        def doubted(row: Floats) -> tuple[float, bool, float]:
             """Standard errors are added, so a champion needs evidence."""
-            return row[VIOLATION], row[COST] + DOUBT * np.sqrt(variance / row[COUNT])
+            is_unproven = bool(spreads.any() and row[COUNT] < LEAST_REPEATS)
+            return row[VIOLATION], is_unproven, row[COST] + DOUBT * np.sqrt(variance / row[COUNT])
 
-        told = {**told, LEDGER: np.reshape(sorted(rows, key=doubted), rows.shape)[:LEDGER_ROWS]}
+        kept = sorted(ledger, key=lambda key: doubted(ledger[key]))[:LEDGER_ROWS]
+        told = {
+            **told,
+            LEDGER: np.reshape([ledger[key] for key in kept], (len(kept), rows.shape[1])),
+            MOMENTS: np.reshape([moments[key] for key in kept], (len(kept), 2, width)),
+        }
         if repeated:
             position = min(repeated, key=lambda position: doubted(repeated[position]))
             cost, violation, count = repeated[position][[COST, VIOLATION, COUNT]]
@@ -72,13 +98,17 @@ class Resampling:
 
 
 def _inner(state: Arrays) -> Arrays:
-    return {name: array for name, array in state.items() if name not in (LEDGER, CHAMPION)}
+    return {name: a for name, a in state.items() if name not in (LEDGER, MOMENTS, CHAMPION)}
 
 
-def _add(row: Floats, cost: float, violation: float) -> None:
-    """Welford's update of the means, and of the sum of squared deviations."""
-    row[COUNT] += 1
-    deviation = cost - row[COST]
-    row[COST] += deviation / row[COUNT]
-    row[SQUARES] += deviation * (cost - row[COST])
-    row[VIOLATION] += (violation - row[VIOLATION]) / row[COUNT]
+def _doubted_violation(constraints: Floats, errors: Floats) -> Floats:
+    """An exact 0 is no draw of a noise: it was clipped there, or stands for no constraint."""
+    doubted = constraints + CONSTRAINT_DOUBT * errors * (constraints != 0)
+    return np.maximum(doubted, 0).sum(axis=-1)
+
+
+def _add(moments: Floats, values: Floats, count: float) -> None:
+    """Welford's update of the means, and of the sums of squared deviations."""
+    deviations = values - moments[0]
+    moments[0] += deviations / count
+    moments[1] += deviations * (values - moments[0])

@@ -1,13 +1,14 @@
 """A search space: named genes, in order."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from evolve.ga.genes import Float, Floats, Gene, between
+from evolve.ga.genes import Float, Floats, Gene, between, shown_option
 
 Description = Mapping[str, Any]
 
@@ -66,6 +67,21 @@ class Space:
 
     def describe(self) -> list[dict[str, Any]]:
         return [{"name": name, **gene.describe()} for name, gene in self.genes.items()]
+
+
+def as_stored(descriptions: Sequence[Description]) -> list[dict[str, Any]]:
+    """With a name in place of each option that is a Python object."""
+    return [
+        {**gene, "options": _shown_options(gene["options"])} if "options" in gene else {**gene}
+        for gene in descriptions
+    ]
+
+
+def _shown_options(options: Sequence[Any]) -> list[Any]:
+    """Objects that have the same name are numbered by their place."""
+    shown = list(map(shown_option, options))
+    uses = Counter(map(repr, shown))
+    return [f"{name} #{i}" if uses[repr(name)] > 1 else name for i, name in enumerate(shown, 1)]
 
 
 def named_values(descriptions: Sequence[Description], row: Floats | list[Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A model as versioned JSON. docs/formats.md describes it."""
 
+import hashlib
 import json
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -17,16 +18,29 @@ VERSION = 1
 
 def to_json(model: Model) -> str:
     document = {"format": FORMAT, "version": VERSION, **vars(model)}
-    return json.dumps(document, indent=1, allow_nan=False, default=_plain) + "\n"
+    document = json.loads(json.dumps(document, allow_nan=False, default=_plain))
+    return json.dumps(document | {"checksum": _checksum(document)}, indent=1) + "\n"
 
 
-def load(path: Path) -> Model:
+def _checksum(document: dict[str, Any]) -> str:
+    """Of the content, so that another indentation or line ending does not count as damage."""
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
+def load(path: Path, digest: str | None = None) -> Model:
+    """`digest` is the file's, as its run recorded it. It serves if the file has no checksum."""
     try:
-        document = json.loads(path.read_bytes())
+        content = path.read_bytes()
+        document = json.loads(content)
         if document["format"] != FORMAT:
             raise ValueError("another format")
         if document["version"] > VERSION:
             raise ModelError(f"{path} was saved by a newer evolve. Upgrade evolve to read it.")
+        if checksum := document.pop("checksum", None):
+            if checksum != _checksum(document):
+                raise ValueError("another checksum")
+        elif digest and digest != hashlib.sha256(content).hexdigest():
+            raise ValueError("another digest")
         model: Model = _restored(Model, document)
         # With no rows before them, a series' lags read these rows too, so any network can be tried.
         outputs = model.network.predict(np.zeros((2, len(model.columns))))
@@ -37,7 +51,7 @@ def load(path: Path) -> Model:
         raise
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError, ArithmeticError):
+    except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
         raise ModelError(
             f"{path} is not an evolve model, or is damaged. Resuming its run rebuilds it."
         ) from None

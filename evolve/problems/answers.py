@@ -1,18 +1,23 @@
 """Reading what an objective returned.
 
 An answer is a number, a number for each objective, or a dict with that under "value". The dict's
-"constraints" are numbers that must not exceed 0, and its other numbers are recorded as metrics.
+"constraints" are numbers that must not exceed 0, and its other entries are recorded as metrics.
 """
 
+import difflib
 import math
 import reprlib
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from evolve.evaluation import Failure, Results
+from evolve.evaluation import NOT_FINITE, Failure, Metrics, Results
 from evolve.ga.genes import Floats
+
+MAX_TEXT_LENGTH = 1000
+CONSTRAINT_ADVICE = " A constraint is met at 0 or below: for x >= 1, return 1 - x."
 
 
 def read_answer(answer: Any, objectives: int, rows: int | None = None) -> Results:
@@ -29,29 +34,42 @@ def read_answer(answer: Any, objectives: int, rows: int | None = None) -> Result
         raise Failure(
             f"The objective returned {values.shape[1]} values, but `direction` has {objectives}."
         )
-    violations = np.zeros(len(values))
-    for key in parts.keys() & {"constraints", "constraint"}:
-        violations += np.maximum(_numbers(parts.pop(key), rows, "constraint"), 0).sum(axis=1)
+    keys = [key for key in parts if _names_constraints(str(key))]
+    given = [_numbers(parts.pop(key), rows, "constraint") for key in keys]
+    constraints = np.hstack(given) if given else np.empty((len(values), 0))
+    violations = np.maximum(constraints, 0).sum(axis=1)
     causes = {}
     for row in np.flatnonzero(~(np.isfinite(values).all(axis=1) & np.isfinite(violations))):
         bad = next((v for v in values[row] if not math.isfinite(v)), None)
         what = f"a constraint of {violations[row]}" if bad is None else bad
-        causes[int(row)] = f"The objective returned {what}, not a finite number."
-    return Results(values, violations, _metrics(parts, rows), causes)
+        causes[int(row)] = f"The objective returned {what}{NOT_FINITE}"
+    by_row = dict(enumerate(constraints)) if constraints.size else {}
+    return Results(values, violations, by_row, _metrics(parts, rows), causes)
+
+
+@lru_cache(1024)
+def _names_constraints(key: str) -> bool:
+    """A misspelt key is refused, since taking it for a metric would drop the constraints."""
+    word = key.strip().lower()
+    if word in ("constraints", "constraint"):
+        return True
+    if difflib.get_close_matches(word, ["constraints"], cutoff=0.84):
+        raise Failure(
+            f'The objective returned the key {key!r}. Constraints go in one list, "constraints"; '
+            "a metric needs a name that is less like it."
+        )
+    return False
 
 
 def _numbers(given: Any, rows: int | None, what: str) -> Floats:
     """A row of numbers for each individual, from a vectorised answer in rows or in columns."""
     try:
-        if hasattr(given, "detach"):  # a tensor, which may be on a GPU or track gradients
-            given = given.tolist()
-        array = np.asarray(given)
-        if array.dtype.kind in "USc" or given is None:
-            raise TypeError
-        array = array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError):
-        kind = "None" if given is None else f"a {type(given).__name__}"
-        message = f"The objective returned {kind} as its {what}, not a number."
+        array = _floats(given, takes_booleans=what == "metric")
+    except (TypeError, ValueError, OverflowError) as error:
+        is_part = isinstance(error, _NotANumber)
+        kind = str(error) if is_part else f"a {type(given).__name__}"
+        advice = CONSTRAINT_ADVICE if what == "constraint" else ""
+        message = f"The objective returned {kind} as its {what}, not a number.{advice}"
         raise Failure(f"{message}\n{reprlib.repr(given)}") from None
     if rows is None or rows == 1 or not array.size:
         return array.reshape(rows or 1, array.size)
@@ -64,14 +82,46 @@ def _numbers(given: Any, rows: int | None, what: str) -> Floats:
     return array.reshape(rows, -1)
 
 
-def _metrics(parts: Mapping[str, Any], rows: int | None) -> dict[int, dict[str, float]]:
-    metrics: dict[int, dict[str, float]] = {}
+class _NotANumber(TypeError):
+    """Its message says what was found instead."""
+
+
+def _floats(given: Any, takes_booleans: bool) -> Floats:
+    """Looks at each item of a list, where NumPy would turn False or a masked value into 0."""
+    if hasattr(given, "detach"):  # a tensor, which may be on a GPU or track gradients
+        given = given.tolist()
+    if isinstance(given, list | tuple) and not all(isinstance(item, float) for item in given):
+        return np.array([_floats(item, takes_booleans) for item in given], np.float64)
+    if given is None:
+        raise _NotANumber("None")
+    array = np.asanyarray(given)
+    if array.dtype.kind == "b" and not takes_booleans:
+        raise _NotANumber("True or False")
+    if array.dtype.kind == "O" and array.ndim:
+        return _floats(array.tolist(), takes_booleans)
+    if array.dtype.kind not in "biufO":
+        raise _NotANumber(f"a {type(given).__name__}")
+    numbers = array.astype(np.float64)
+    return np.asarray(numbers.filled(np.nan) if hasattr(numbers, "filled") else numbers)
+
+
+def _metrics(parts: Mapping[Any, Any], rows: int | None) -> dict[int, Metrics]:
+    metrics: dict[int, Metrics] = {}
     for name, given in parts.items():
-        try:
-            (column,) = _numbers(given, rows, "metric").T
-        except (Failure, ValueError):
-            continue  # a label or a list: no reason to lose the evaluation
-        for row, number in enumerate(column.tolist()):
-            if math.isfinite(number):
-                metrics.setdefault(row, {})[str(name)] = number
+        for row, metric in enumerate(_metric_column(given, rows)):
+            if isinstance(metric, str) or math.isfinite(metric):
+                metrics.setdefault(row, {})[str(name)] = metric
     return metrics
+
+
+def _metric_column(given: Any, rows: int | None) -> list[float | str]:
+    """A metric for each individual. Whatever is not one number is recorded as text."""
+    try:
+        (column,) = _numbers(given, rows, "metric").T
+        return column.tolist()
+    except (Failure, ValueError):
+        is_by_row = np.iterable(given) and not isinstance(given, str | Mapping)
+        items = list(given) if rows and is_by_row else []
+        items = items if len(items) == rows else [given] * (rows or 1)
+        texts = ("" if item is None else str(item)[:MAX_TEXT_LENGTH] for item in items)
+        return [text.encode(errors="replace").decode() for text in texts]

@@ -34,7 +34,6 @@ class Product:
     figures: Figures = field(default_factory=dict)
     model: Model | None = None
     table: Table = field(default_factory=list)
-    files: bytes | None = None  # a zip
 
 
 class Problem(ABC):
@@ -46,6 +45,9 @@ class Problem(ABC):
     value_name = "value"
     is_foreign = False
     is_noisy = False
+    takes_seed = False
+    is_vectorized = False  # a row's last bits may depend on the size of its group of `lanes`
+    writes_files = False  # the winner's are kept
     generations = 200  # searched, if the config has no stop rule
     finalists = 1
     starts: tuple[Floats, Floats] | None = None  # genotypes to begin with, and their exact values
@@ -60,6 +62,10 @@ class Problem(ABC):
         return math.inf if self.is_noisy and self.space.size > 1 else self.space.size
 
     def needed_files(self) -> list[Path]:
+        return []
+
+    def files_read_in_place(self) -> list[Path]:
+        """Files that no snapshot protects, so that an edit could change a score."""
         return []
 
     def move_files(self, move: Callable[[Path], Path]) -> None:
@@ -81,9 +87,13 @@ class Problem(ABC):
 
 
 class ProblemSettings(Settings):
-    def sources(self) -> dict[str, Path | bytes]:
-        """Files, or digests, that the scores depend on. Each label starts with its setting."""
+    def sources(self) -> dict[str, Path]:
+        """The files that the scores depend on. Each label starts with its setting."""
         return {}
+
+    def code_digest(self) -> str:
+        """For code that is not among the `sources`. If it changes, the recheck is thorough."""
+        return ""
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
         """The settings that hold a path, with that path moved."""

@@ -2,38 +2,41 @@
 
 import io
 import json
-import logging
 import os
 import re
+import secrets
 import shutil
 import subprocess
 import tempfile
 import zipfile
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field, field_validator
 
-from evolve.errors import InputError
+from evolve.errors import InputError, RunFailed
 from evolve.evaluation import MAX_CAUSE_LENGTH, Batch, Crash, Failure, Results, describe_exit
-from evolve.ga.genes import Floats, Gene
+from evolve.ga.genes import Gene, shown_option
 from evolve.ga.space import named_values
 from evolve.problems.answers import read_answer
-from evolve.problems.base import Notebook, Product
+from evolve.problems.command_output import score_by_label, score_by_pattern
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
 from evolve.problems.python_sources import local_modules
+from evolve.sandbox.files import FileBundle, under
+from evolve.sandbox.janitor import MARK_PREFIX, kill_marked
+from evolve.sandbox.output import OutputPipe, Tail
 from evolve.seeds import objective_seed
 from evolve.settings import Names
 
-log = logging.getLogger(__name__)
-
 GENES_FILE = "genes.json"
 SEARCHED_OUTPUT_BYTES = 1 << 20
+KEPT_OUTPUT_BYTES = 32 << 20
 MAX_RETURNED_BYTES = 100 << 20
+LEAST_FREE_BYTES = 1 << 20
+SCRIPT_ENDINGS = {".py", ".sh", ".bash", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".lua", ".tcl"}
 PLACEHOLDER = re.compile(r"\{(\{[^{}]*\})\}|(?<!\$)\{([\w.-]+)\}")  # {{literal}}, or {gene}
 
 
@@ -66,6 +69,21 @@ class CommandSettings(ObjectiveSettings):
                 found[Path(word).as_posix()] = path
         return found
 
+    def programs(self) -> dict[int, Path]:
+        """What runs where it is, by its place in the command: the program, and absolute scripts."""
+        first = self.command[0]
+        program = shutil.which(str(self.directory / first) if os.sep in first else first)
+        found = {0: Path(program)} if program else {}
+        for place, path in enumerate(map(Path, self.command[1:]), 1):
+            is_script = path.suffix.lower() in SCRIPT_ENDINGS or os.access(path, os.X_OK)
+            if is_script and path.is_absolute() and os.path.isfile(path):  # noqa: PTH113
+                found[place] = path
+        return found
+
+    def code_digest(self) -> str:
+        stats = [path.stat() for path in self.programs().values()]
+        return repr([(stat.st_size, stat.st_mtime) for stat in stats])
+
     def build(self, seed: int, genes: Mapping[str, Gene]) -> "CommandProblem":
         for word in self.command:
             for _, name in PLACEHOLDER.findall(word):
@@ -75,7 +93,7 @@ class CommandSettings(ObjectiveSettings):
                         f"For the braces themselves, write {{{{{name}}}}}."
                     )
         program = self.command[0]
-        if not shutil.which(str(self.directory / program) if os.sep in program else program):
+        if 0 not in self.programs():
             hint = (
                 "Give it as a list, a word each."
                 if " " in program
@@ -91,45 +109,80 @@ class CommandProblem(ObjectiveProblem):
     def __init__(self, settings: CommandSettings, genes: Mapping[str, Gene], seed: int) -> None:
         super().__init__(settings, genes, seed)
         self._settings, self._files = settings, settings.listed_files()
+        self._programs = settings.programs()
+        self._take_snapshot()
+        self.takes_seed = any("{seed}" in word for word in settings.command) and "seed" not in genes
+        self.writes_files = True
+
+    def _take_snapshot(self) -> None:
+        scripts = [path for path in self._programs.values() if path.suffix == ".py"]
+        modules = [file for path in scripts for file in local_modules(path, path.parent).values()]
+        self._code = [*self._programs.values(), *modules]
+        self._snapshot = FileBundle.snapshot([*self._files.values(), *self._code])
 
     def needed_files(self) -> list[Path]:
         return list(self._files.values())
 
+    def files_read_in_place(self) -> list[Path]:
+        return [
+            path for path in (*self._files.values(), *self._code) if not self._snapshot.get(path)
+        ]
+
     def move_files(self, move: Callable[[Path], Path]) -> None:
         self._files = {name: move(path) for name, path in self._files.items()}
-
-    @property
-    def _program(self) -> str | None:
-        """Its path, unless it is on PATH. It runs in place, where it may have resources."""
-        word = self._settings.command[0]
-        path = self._files.get(Path(word).as_posix(), self._settings.directory / word)
-        return str(path) if os.sep in word else None
+        self._programs = self._settings.programs()
+        if sent := self._files.get(Path(self._settings.command[0]).as_posix()):
+            self._programs[0] = sent
+        self._take_snapshot()
 
     def prepare(self) -> None:
         """A node that lacks the program must fail the run, and not its individuals."""
-        if not shutil.which(program := self._program or self._settings.command[0]):
-            raise Failure(f"it has no program {program}.")
+        if 0 not in self._programs:
+            raise Failure(f"it has no program {self._settings.command[0]}.")
 
     def evaluate(self, batch: Batch) -> Results:
+        try:
+            is_edited = self._is_code_edited()
+            try:
+                results = self._evaluate(batch, from_snapshot=is_edited)
+            except (Failure, RunFailed, OSError):
+                if is_edited or not self._is_code_edited():
+                    raise
+            else:
+                if is_edited or not self._is_code_edited():
+                    return results
+            return self._evaluate(batch, from_snapshot=True)  # it was edited while it ran
+        except OSError as error:
+            raise RunFailed(
+                f"Cannot run the command in {tempfile.gettempdir()}: {error}."
+            ) from None
+
+    def _is_code_edited(self) -> bool:
+        return any(map(self._snapshot.has_changed, self._code))
+
+    def _evaluate(self, batch: Batch, from_snapshot: bool) -> Results:
         genes = named_values(self.descriptions, batch.genes[0])
         seed = objective_seed(self.seed, batch.generation, int(batch.positions[0]))
         with tempfile.TemporaryDirectory(prefix="evolve", ignore_cleanup_errors=True) as folder:
             scratch = Path(folder, "scratch")
             given = self._furnish(scratch, genes)
-            results = read_answer(self._run(scratch, {"seed": seed, **genes}), self.objectives)
+            words = [_filled(word, {"seed": seed, **genes}) for word in self._settings.command]
+            programs = self._restored(Path(folder, "code")) if from_snapshot else self._programs
+            for place, path in programs.items():
+                if from_snapshot or os.sep in words[place]:
+                    words[place] = str(path)
+            code, printed = _run(words, scratch)
+            try:
+                if code:
+                    raise (Crash if code < 0 else Failure)(describe_exit(code))
+                results = self._read(printed["stdout.txt"], genes, batch.score_label)
+            except Failure as failure:
+                if shutil.disk_usage(folder).free < LEAST_FREE_BYTES:
+                    raise OSError("its disk is full") from None
+                raise type(failure)(_explained(str(failure), printed)) from None
             if not results.causes and results.standing(0, self.signs) < batch.record:
-                return replace(results, files={0: _zip_output(scratch, given)})
+                return replace(results, files={0: _zip_output(scratch, given, printed)})
         return results
-
-    def finish(self, winners: Floats, notebook: Notebook) -> Product:
-        """A noisy winner is chosen on many evaluations, so one more makes its files."""
-        try:
-            if self.is_noisy:
-                results = self.evaluate(Batch(0, np.zeros(1, int), winners))
-                return Product(files=results.files.get(0))
-        except Failure as failure:
-            log.warning(f"The winner failed when run again, so its files are missing: {failure}")
-        return Product()
 
     def _furnish(self, scratch: Path, genes: dict[str, Any]) -> dict[Path, int]:
         """Copy the files in, since a program may write to them. Returns when each was modified."""
@@ -137,72 +190,101 @@ class CommandProblem(ObjectiveProblem):
         program = Path(self._settings.command[0]).as_posix()
         copied = {name: source for name, source in self._files.items() if name != program}
         for name, source in copied.items():
-            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(source, scratch / name)
-        (scratch / GENES_FILE).write_text(json.dumps(genes))
+            if file := self._snapshot.get(source):
+                file.write(scratch / name)
+            else:
+                (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, scratch / name)
+        (scratch / GENES_FILE).write_text(json.dumps(genes, default=shown_option))
         return {scratch / name: (scratch / name).stat().st_mtime_ns for name in copied}
 
-    def _run(self, scratch: Path, values: dict[str, Any]) -> Any:
-        def fill(match: re.Match[str]) -> str:
-            return match[1] or (_as_argument(values[match[2]]) if match[2] in values else match[0])
+    def _restored(self, root: Path) -> dict[int, Path]:
+        """The programs as they were. All that lies beside or above them is linked to."""
+        originals = {path: file for path in self._code if (file := self._snapshot.get(path))}
+        scripts = [path for path in originals if path.suffix == ".py"]
+        kept = {path for path in originals if path in scripts or self._snapshot.has_changed(path)}
+        for path in kept:
+            originals[path].write(under(root, path))
+        for folder in {parent for path in kept for parent in path.absolute().parents}:
+            with suppress(OSError):  # a folder that may not be listed
+                for entry in folder.iterdir():
+                    if entry.name != "__pycache__" and not os.path.lexists(under(root, entry)):
+                        under(root, entry).symlink_to(entry)
+        return {i: under(root, p) if p in kept else p for i, p in self._programs.items()}
 
-        words = [PLACEHOLDER.sub(fill, word) for word in self._settings.command]
-        words[0] = self._program or words[0]
-        stdout, stderr = scratch.with_name("stdout.txt"), scratch.with_name("stderr.txt")
-        # Files and not pipes: the output may be huge, and a background child may keep it open.
-        with (scratch / GENES_FILE).open() as i, stdout.open("w") as o, stderr.open("w") as e:
-            code = subprocess.run(words, cwd=scratch, stdin=i, stdout=o, stderr=e).returncode
+    def _read(self, stdout: bytes, genes: dict[str, Any], label: str | None) -> Results:
+        output = stdout[-SEARCHED_OUTPUT_BYTES:].decode(errors="replace")
+        if self._settings.pattern:
+            score = score_by_pattern(output, self._settings.pattern)
+        else:
+            score = score_by_label(output, label, (v for v in genes.values() if isinstance(v, str)))
+        results = read_answer(score.answer, self.objectives)
+        if label is None and score.label is not None and not results.causes:
+            return replace(results, score_labels={0: score.label})
+        return results
+
+
+def _filled(word: str, values: dict[str, Any]) -> str:
+    def fill(match: re.Match[str]) -> str:
+        return match[1] or (_as_argument(values[match[2]]) if match[2] in values else match[0])
+
+    return PLACEHOLDER.sub(fill, word)
+
+
+def _run(words: list[str], scratch: Path) -> tuple[int, dict[str, bytes]]:
+    """Its exit status, and the ends of its outputs by the names of their files."""
+    tails = {name: Tail(KEPT_OUTPUT_BYTES) for name in ("stdout.txt", "stderr.txt")}
+    mark = f"{MARK_PREFIX}COMMAND_{secrets.token_hex(8).upper()}"
+    with (
+        (scratch / GENES_FILE).open() as stdin,
+        closing(OutputPipe(tails["stdout.txt"].add)) as stdout,
+        closing(OutputPipe(tails["stderr.txt"].add)) as stderr,
+    ):
+        streams: dict[str, Any] = {"stdout": stdout.descriptor, "stderr": stderr.descriptor}
         try:
-            if code:
-                raise (Crash if code < 0 else Failure)(describe_exit(code))
-            return _score(_tail(stdout, SEARCHED_OUTPUT_BYTES), self._settings.pattern)
-        except Failure as failure:
-            complaint = _tail(stderr, MAX_CAUSE_LENGTH).strip()
-            raise type(failure)(f"{failure}\n{complaint}".strip()) from None
+            environment = os.environ | {mark: ""}
+            process = subprocess.Popen(words, cwd=scratch, env=environment, stdin=stdin, **streams)
+            code = process.wait()
+        except KeyboardInterrupt:
+            kill_marked(mark)
+            raise
+        stdout.drain()
+        stderr.drain()
+    return code, {name: tail.content() for name, tail in tails.items()}
+
+
+def _explained(cause: str, printed: dict[str, bytes]) -> str:
+    """With the ends of its outputs. The last line joins the first, which is what `status` shows."""
+    outputs = [output.strip() for output in printed.values() if output.strip()]
+    room = (MAX_CAUSE_LENGTH - 200) // max(1, len(outputs))
+    ends = [output[-room:].decode(errors="replace") for output in outputs]
+    headline, *details = cause.split("\n")
+    last_words = f" It printed: {ends[-1].splitlines()[-1][:100]}" if ends else ""
+    return "\n".join([headline + last_words, *details, *ends])
 
 
 def _as_argument(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(_as_argument, value))
-    return value if isinstance(value, str) else json.dumps(value)
+    shown = value if isinstance(value, dict) else shown_option(value)
+    return shown if isinstance(shown, str) else json.dumps(shown)
 
 
-def _tail(path: Path, size: int) -> str:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - size))
-        return file.read().decode(errors="replace")
-
-
-def _score(output: str, pattern: str | None) -> Any:
-    """From the last line: JSON, or numbers that may follow a label and a colon or equals sign."""
-    line = output.strip().rpartition("\n")[2].strip()
-    if pattern:
-        matches = list(re.finditer(pattern, output, re.MULTILINE))
-        words = list(matches[-1].groups() or [matches[-1][0]]) if matches else []
-    else:
-        with suppress(ValueError):
-            return json.loads(line)
-        words = re.findall(r"[^\s,;]+", re.sub(r"^[^:=]*[:=]", "", line))
-    with suppress(ValueError, TypeError):
-        if words:
-            return [float(re.sub("[dD]", "e", word)) for word in words]  # Fortran writes 1.5D-3
-    where = "for problem.pattern" if pattern else "on its last line; problem.pattern finds others"
-    raise Failure(f"The command printed no score {where}.\nThat line was: {line[-200:]!r}")
-
-
-def _zip_output(scratch: Path, given: dict[Path, int]) -> bytes:
+def _zip_output(scratch: Path, given: dict[Path, int], printed: dict[str, bytes]) -> bytes:
     """What the program printed and wrote, the smallest files first, up to the limit."""
     written = [
         path for path in scratch.rglob("*") if path.is_file() and "__pycache__" not in path.parts
     ]
-    files = {path.name: path for path in scratch.parent.glob("std*.txt")}
-    files |= {
+    files = {
         path.relative_to(scratch).as_posix(): path
         for path in written
         if given.get(path) != path.stat().st_mtime_ns
     }
     buffer, room, left_out = io.BytesIO(), MAX_RETURNED_BYTES, []
     with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
+        for name in printed.keys() - files.keys():
+            archive.writestr(name, printed[name])
+            room -= len(printed[name])
         for name, path in sorted(files.items(), key=lambda item: item[1].stat().st_size):
             room -= path.stat().st_size
             if room >= 0:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import chdir, nullcontext
+from contextlib import chdir
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,8 +17,9 @@ from evolve.ga.genes import Floats, Gene
 from evolve.ga.space import Description, gene_columns, named_values
 from evolve.problems.answers import read_answer
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
-from evolve.problems.python_sources import fingerprint, modules_behind
+from evolve.problems.python_sources import code_digest, modules_behind
 from evolve.problems.python_target import Target
+from evolve.sandbox.files import FileBundle, SnapshotImporter
 from evolve.seeds import objective_seed
 from evolve.settings import locate
 
@@ -57,9 +58,9 @@ class FunctionSettings(ObjectiveSettings):
             )
         return None if callable(self.objective) else Target.parse(self.objective, self.directory)
 
-    def sources(self) -> dict[str, Path | bytes]:
+    def sources(self) -> dict[str, Path]:
         if (target := self.target) is None:
-            return {"objective": fingerprint(self.objective), **super().sources()}
+            return super().sources()
         modules = target.files()
         own: Path | None
         if target.is_file:
@@ -68,6 +69,9 @@ class FunctionSettings(ObjectiveSettings):
             own = None if modules else target.installed_file()
         siblings = {f"objective/{name}": path for name, path in modules.items()}
         return {**({"objective": own} if own else {}), **siblings, **super().sources()}
+
+    def code_digest(self) -> str:
+        return code_digest(self.objective)
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
         module, _, name = str(self.objective).rpartition(":")
@@ -86,10 +90,11 @@ class FunctionProblem(ObjectiveProblem):
         super().__init__(settings, genes, seed)
         # Fixed groups, since a vectorised result may depend on its batch in the last bit.
         self.lanes = settings.batch if settings.vectorized else 1
-        self._vectorized, self._target = settings.vectorized, settings.target
+        self.is_vectorized, self._target = settings.vectorized, settings.target
         self._function = settings.objective if callable(settings.objective) else None
-        self._takes_seed = False
         self._listed = list(settings.listed_files().values())
+        modules = self._target.files().values() if self._target else ()
+        self._importer = SnapshotImporter(FileBundle.snapshot(modules))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({"_function": None} if self._target else {})
@@ -97,6 +102,10 @@ class FunctionProblem(ObjectiveProblem):
     def needed_files(self) -> list[Path]:
         modules = self._target.files().values() if self._target else modules_behind(self._function)
         return [*modules, *self._listed]
+
+    def files_read_in_place(self) -> list[Path]:
+        installed = self._target and not self._target.files() and self._target.installed_file()
+        return [*self._listed, *([installed] if installed else [])]
 
     def move_files(self, move: Callable[[Path], Path]) -> None:
         self._target = self._target and self._target.moved(move)
@@ -106,17 +115,17 @@ class FunctionProblem(ObjectiveProblem):
 
     def prepare(self) -> None:
         if self._function is None and self._target:
-            self._function = self._target.load()
+            self._function = self._target.load(self._importer)
         assert self._function
         try:
             signature = inspect.signature(self._function)
         except ValueError:  # native code
             return
-        self._takes_seed = "seed" in signature.parameters.keys() - getattr(
+        self.takes_seed = "seed" in signature.parameters.keys() - getattr(
             self._function, "keywords", ()
         )
         try:
-            signature.bind({}, **({"seed": 0} if self._takes_seed else {}))
+            signature.bind({}, **({"seed": 0} if self.takes_seed else {}))
         except TypeError:
             raise InputError(
                 f"The objective takes one dict of genes and perhaps a `seed`, not {signature}."
@@ -124,7 +133,7 @@ class FunctionProblem(ObjectiveProblem):
 
     def evaluate(self, batch: Batch) -> Results:
         assert self._function
-        if self._vectorized:
+        if self.is_vectorized:
             columns = gene_columns(self.descriptions, batch.genes.copy(order="F"))  # its to change
             genes = {
                 g["name"]: _typed(g, c) for g, c in zip(self.descriptions, columns, strict=True)
@@ -132,18 +141,23 @@ class FunctionProblem(ObjectiveProblem):
         else:
             genes = named_values(self.descriptions, batch.genes[0])
         options: dict[str, Any] = {}
-        if self._takes_seed:
+        if self.takes_seed:
             seeds = [
                 objective_seed(self.seed, batch.generation, p) for p in batch.positions.tolist()
             ]
-            options["seed"] = np.array(seeds) if self._vectorized else seeds[0]
-        with chdir(self._target.directory) if self._target else nullcontext():
+            options["seed"] = np.array(seeds) if self.is_vectorized else seeds[0]
+        if self._target:
+            with chdir(self._target.directory), self._importer:
+                answer = self._function(genes, **options)
+        else:
             answer = self._function(genes, **options)
-        return read_answer(answer, self.objectives, len(batch) if self._vectorized else None)
+        return read_answer(answer, self.objectives, len(batch) if self.is_vectorized else None)
 
 
 def _typed(gene: Description, column: Floats) -> NDArray[Any]:
     if "options" not in gene:
         return column if gene["type"] == "float" else column.astype(np.int64)
-    is_mixed = len(set(map(type, gene["options"]))) > 1
-    return np.array(gene["options"], dtype=object if is_mixed else None)[column.astype(np.intp)]
+    options, kinds = gene["options"], set(map(type, gene["options"]))
+    is_plain = len(kinds) == 1 and kinds <= {str, bool, int, float}
+    array = np.array(options) if is_plain else np.fromiter(options, object)
+    return array[column.astype(np.intp)]

@@ -61,7 +61,7 @@ class DataSettings(ProblemSettings):
             raise ValueError('name the columns to predict, as in targets = ["y"]')
         return self
 
-    def sources(self) -> dict[str, Path | bytes]:
+    def sources(self) -> dict[str, Path]:
         return {"data": self.data} if self.data else {}
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:

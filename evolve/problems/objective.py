@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from evolve.errors import InputError
-from evolve.ga.genes import Floats, Gene, plain
+from evolve.ga.genes import Floats, Gene, Option, plain
 from evolve.ga.space import Space
 from evolve.problems.base import Notebook, Problem, ProblemSettings, Product
 from evolve.settings import FilePath, Names
@@ -22,7 +22,7 @@ class ObjectiveSettings(ProblemSettings):
     """A list declares several objectives, with a direction for each."""
     noisy: bool = False
     """The value is random: nothing is cached, and the leaders are judged on repeats."""
-    start: list[dict[str, Annotated[Any, BeforeValidator(plain)]]] = []
+    start: list[dict[str, Annotated[Option, BeforeValidator(plain)]]] = []
     """Individuals for the first generation, each with a value for every gene."""
     files: Names = ()
     """Files, folders or patterns that the evaluation reads."""
@@ -60,7 +60,7 @@ class ObjectiveSettings(ProblemSettings):
                 found |= {file.relative_to(root).as_posix(): file for file in _files_in(match)}
         return found
 
-    def sources(self) -> dict[str, Path | bytes]:
+    def sources(self) -> dict[str, Path]:
         return {f"files/{name}": path for name, path in self.listed_files().items()}
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:

@@ -1,8 +1,6 @@
-"""What a Python objective is made of, so that a change to it is noticed."""
+"""The source files of a Python objective."""
 
 import ast
-import dis
-import functools
 import hashlib
 import inspect
 import sys
@@ -12,8 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from types import CodeType
 from typing import Any
-
-import numpy as np
 
 
 def local_modules(path: Path, root: Path) -> dict[str, Path]:
@@ -59,8 +55,8 @@ def modules_behind(function: Any) -> list[Path]:
         file = Path(str(home.__file__)).resolve()
         starts.append((file, file.parents[home.__name__.count(".") + (file.stem == "__init__")]))
     if not script:  # a notebook's imports are in no file
-        steps = _instructions(function.__code__) if inspect.isfunction(function) else ()
-        names = [*sys.modules, *(step.argval for step in steps if step.opname == "IMPORT_NAME")]
+        codes = _code_objects(getattr(function, "__code__", None))
+        names = [*sys.modules, *(name for code in codes for name in code.co_names)]
         starts += [(f, Path.cwd()) for n in names for f in module_files(n.split("."), Path.cwd())]
     own = (start for start in set(starts) if start[0].is_file() and not is_installed(start[0]))
     found = {path for start in own for path in local_modules(*start).values()}
@@ -74,68 +70,26 @@ def is_installed(path: Path) -> bool:
     return is_pips or any(map(path.resolve().is_relative_to, folders))
 
 
-def fingerprint(function: Any) -> bytes:
-    """A digest of a callable: its code, and the constants, arrays and helpers that it names.
-
-    Lists, dicts and variables that it assigns are left out: they are mostly logs and counters.
-    """
-    return hashlib.sha256(repr(list(_parts(_unwrapped(function), set()))).encode()).digest()
-
-
-def _parts(thing: Any, seen: set[int]) -> Iterator[object]:
-    if isinstance(thing, str | bytes | int | float | complex | np.generic | Path | None):
-        yield thing
-    elif isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
-        yield thing.shape, hashlib.sha256(thing.tobytes()).digest()
-    elif isinstance(thing, tuple):
-        for item in thing:
-            yield from _parts(item, seen)
-    elif isinstance(thing, functools.partial):
-        yield from _parts((thing.func, thing.args, tuple(sorted(thing.keywords.items()))), seen)
-    elif inspect.ismethod(thing):
-        yield from _parts(thing.__func__, seen)
-        steps = _instructions(thing.__code__) if hasattr(thing, "__code__") else ()
-        assigned = {step.argval for step in steps if step.opname == "STORE_ATTR"}
-        attributes = getattr(thing.__self__, "__dict__", {})
-        yield from _parts(tuple(attributes[n] for n in sorted(attributes.keys() - assigned)), seen)
-    elif inspect.isfunction(thing) and id(thing) not in seen:
-        seen.add(id(thing))
-        yield from _function_parts(thing, seen)
-    elif callable(thing) and not seen:
-        yield from _parts(thing.__call__ if inspect.ismethod(thing.__call__) else None, seen)
-
-
 def _unwrapped(thing: Any) -> Any:
     """What is under a decorator such as `functools.cache` or Numba's `njit`."""
     return inspect.unwrap(thing) if callable(thing) else thing
 
 
-def _function_parts(function: Any, seen: set[int]) -> Iterator[object]:
-    steps = list(_instructions(function.__code__))
-    yield [(step.opname, _argument(step)) for step in steps]
-    yield from _parts(
-        (function.__defaults__, tuple((function.__kwdefaults__ or {}).values())), seen
-    )
-    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    loaded = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-    named = {name: function.__globals__.get(name) for name in loaded}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not assigned yet
-            named[name] = cell.cell_contents
-    for name in sorted(named.keys() - assigned):
-        thing = _unwrapped(named[name])
-        if not inspect.isfunction(thing) or thing.__module__ == function.__module__:
-            yield from _parts(thing, seen)
+def code_digest(function: Any) -> str:
+    """Of a callable's own code, wherever in its file that stands. What it calls is not covered."""
+    parts = [
+        (
+            code.co_code,
+            code.co_names,
+            [c for c in code.co_consts if isinstance(c, str | int | float)],
+        )
+        for code in _code_objects(getattr(_unwrapped(function), "__code__", None))
+    ]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _argument(step: dis.Instruction) -> object:
-    if isinstance(step.argval, frozenset):
-        return sorted(map(repr, step.argval))  # a set's order differs between processes
-    return None if isinstance(step.argval, CodeType) else step.argval
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+def _code_objects(code: object) -> Iterator[CodeType]:
+    if isinstance(code, CodeType):
+        yield code
+        for constant in code.co_consts:
+            yield from _code_objects(constant)

@@ -13,6 +13,7 @@ from typing import Any
 from evolve.errors import InputError
 from evolve.evaluation import cause_of
 from evolve.problems.python_sources import local_modules, module_files
+from evolve.sandbox.files import SnapshotImporter
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Target:
             return Path(spec.origin) if spec and spec.origin and spec.has_location else None
         return None
 
-    def load(self) -> Callable[..., Any]:
+    def load(self, importer: SnapshotImporter) -> Callable[..., Any]:
         """Import it afresh: an earlier run in this process may have used the same names."""
         for name in self.files():
             dotted = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
@@ -66,8 +67,12 @@ class Target:
         sys.path.insert(0, str(self.root))  # and it stays, for imports inside functions
         importlib.invalidate_caches()
         try:
-            with chdir(self.directory):
-                module = self._run_file() if self.is_file else importlib.import_module(self.module)
+            with chdir(self.directory), importer:
+                module = (
+                    self._run_file(importer)
+                    if self.is_file
+                    else importlib.import_module(self.module)
+                )
         except (Exception, SystemExit) as error:
             raise InputError(f"Cannot import {self.module}: {cause_of(error)}".strip()) from None
         try:
@@ -81,14 +86,14 @@ class Target:
             raise InputError(f"{self.name} in {self.module} is not a function.")
         return function
 
-    def _run_file(self) -> Any:
+    def _run_file(self, importer: SnapshotImporter) -> Any:
         path = Path(self.module)
-        spec = importlib.util.spec_from_file_location(path.stem, path)
+        loader = importer.loader(path.stem, self.module)
+        spec = importlib.util.spec_from_file_location(path.stem, path, loader=loader)
         assert spec
         module = importlib.util.module_from_spec(spec)
         sys.modules.setdefault(path.stem, module)  # never in place of a module of the same name
-        # Not through the loader, whose bytecode cache misses an edit made within a second.
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        loader.exec_module(module)
         return module
 
 

@@ -3,16 +3,16 @@
 import numpy as np
 
 from evolve.ga.genes import Floats
-from evolve.store.history import History, Page
 from evolve.store.records import Outcome, Outcomes, headline
+from evolve.store.run import Page, StoredRun
 
 SAMPLED_INDIVIDUALS, SAMPLED_GENERATIONS = 2000, 400
 COMPARED_COLUMNS, COMPARED_INDIVIDUALS, NEIGHBOURS = 200, 200, 4
 
 
 class Census:
-    def __init__(self, history: History) -> None:
-        tally, genes = history.tally, history.layout["genes"]
+    def __init__(self, run: StoredRun) -> None:
+        tally, genes = run.tally, run.layout["genes"]
         size = min(tally.evaluations, SAMPLED_INDIVIDUALS)
         self._wanted = np.sort(np.random.default_rng(0).choice(tally.evaluations, size, False))
         self._stride, self._seen = 1 + tally.generations // SAMPLED_GENERATIONS, 0
@@ -25,7 +25,7 @@ class Census:
         self.spreads: dict[int, Floats] = {}  # by generation: how far apart each gene's values lie
         self.examples: dict[str, str] = {}  # by its headline, the first cause in full
         self.shifts: dict[int, Shift] = {}  # by worker
-        for page in history.pages():
+        for page in run.pages():
             self._add(page)
 
     def _add(self, page: Page) -> None:

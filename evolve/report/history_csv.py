@@ -1,28 +1,28 @@
 """A run's history as CSV."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
-from evolve.evaluation import Worker
+from evolve.evaluation import Metrics, Worker
 from evolve.ga.genes import Floats
 from evolve.ga.space import Description, gene_columns
 from evolve.report.csv_text import number_cells, text_cell, write_columns, write_header
-from evolve.store.history import History, Page
 from evolve.store.records import Note, Outcome
+from evolve.store.run import Page, StoredRun
 
 STATUS_NAMES = [outcome.name.lower() for outcome in Outcome]
+TIMING_COLUMNS = ["started", "seconds", "host", "pid", "cause"]
 
 
-def write_history(output: TextIO, history: History, timings: bool) -> None:
+def write_history(output: TextIO, run: StoredRun, timings: bool) -> None:
     """The columns after the genes appear only in a run that has them."""
-    genes, tally = history.layout["genes"], history.tally
-    header = ["generation", "index", "status", "value", *(gene["name"] for gene in genes)]
-    header += [f"value{number}" for number in range(2, len(history.layout["signs"]) + 1)]
-    header += ["violation"] * tally.has_violations + tally.metric_names
-    write_header(output, header + ["started", "seconds", "host", "pid", "cause"] * timings)
-    for page in history.pages():
+    genes, tally = run.layout["genes"], run.tally
+    write_header(output, _header(run, timings))
+    cached = _CachedMetrics(run)
+    for page in run.pages():
         outcomes = page.outcomes
         values = [number_cells(column) for column in outcomes["values"].T.tolist()]
         columns = [
@@ -36,9 +36,64 @@ def write_history(output: TextIO, history: History, timings: bool) -> None:
         if tally.has_violations:
             failed = np.isnan(outcomes["values"][:, 0])
             columns.append(number_cells(np.where(failed, np.nan, outcomes["violation"]).tolist()))
-        for name in tally.metric_names:
-            columns.append(number_cells([note.get("metrics", {}).get(name) for note in page.notes]))
-        write_columns(output, columns + (_timings(page, history.workers()) if timings else []))
+        metrics = cached.filled(page) if tally.metric_names else []
+        columns += (
+            _metric_cells([own.get(name) for own in metrics]) for name in tally.metric_names
+        )
+        if timings:
+            is_known = outcomes["worker"].max(initial=0) < len(run.workers)
+            columns += _timings(page, run.workers if is_known else StoredRun(run.store).workers)
+        if len(outcomes):
+            write_columns(output, columns)
+
+
+def _header(run: StoredRun, timings: bool) -> list[str]:
+    """A gene or a metric whose name is taken gets `genes.` or `metrics.` in front."""
+    first = ["generation", "index", "status", "value"]
+    later = [f"value{number}" for number in range(2, len(run.layout["signs"]) + 1)]
+    later += ["violation"] if run.tally.has_violations else []
+    last = TIMING_COLUMNS if timings else []
+    taken = {*first, *later, *last}
+
+    def free(prefix: str, names: Iterable[str]) -> list[str]:
+        found = []
+        for name in names:
+            while name in taken:
+                name = f"{prefix}.{name}"
+            taken.add(name)
+            found.append(name)
+        return found
+
+    genes = free("genes", (gene["name"] for gene in run.layout["genes"]))
+    return [*first, *genes, *later, *free("metrics", run.tally.metric_names), *last]
+
+
+class _CachedMetrics:
+    """A cached individual has the metrics of its evaluation. Only those that recur are held."""
+
+    def __init__(self, run: StoredRun) -> None:
+        self._metrics: dict[bytes, Metrics] = {}
+        for page in run.pages() if run.tally.metric_names else ():
+            cached = page.outcomes[page.outcomes["status"] == Outcome.CACHED]
+            self._metrics |= {key.tobytes(): {} for key in cached["key"]}
+
+    def filled(self, page: Page) -> list[Metrics]:
+        metrics = [note.get("metrics", {}) for note in page.notes]
+        if self._metrics:
+            statuses = page.outcomes["status"].tolist()
+            for row, key in enumerate(map(np.ndarray.tobytes, page.outcomes["key"])):
+                if statuses[row] == Outcome.CACHED:
+                    metrics[row] = self._metrics.get(key, {})
+                elif key in self._metrics:
+                    self._metrics[key] = metrics[row]
+        return metrics
+
+
+def _metric_cells(metrics: list[Any]) -> list[str]:
+    numbers = number_cells([None if isinstance(metric, str) else metric for metric in metrics])
+    return [
+        text_cell(m) if isinstance(m, str) else n for m, n in zip(metrics, numbers, strict=False)
+    ]
 
 
 def _gene_cells(gene: Description, column: Floats) -> list[str]:
@@ -53,7 +108,7 @@ def _gene_cells(gene: Description, column: Floats) -> list[str]:
     return number_cells(values)
 
 
-def _timings(page: Page, workers: dict[int, Worker]) -> list[list[str]]:
+def _timings(page: Page, workers: list[Worker]) -> list[list[str]]:
     def cells(outcome: tuple[int, float, float, int], note: Note) -> list[str]:
         status, started, seconds, worker = outcome
         if status == Outcome.CACHED:

@@ -18,9 +18,8 @@ from evolve.report.search_panels import (
     result_figures,
 )
 from evolve.report.summary import counts, front_table, short
-from evolve.store.files import REPORT_NAME, write_whole
-from evolve.store.history import History
-from evolve.store.status import Status, continuation, read_status
+from evolve.store.base import REPORT_FILE, RunStore
+from evolve.store.run import StoredRun, continuation
 
 WATCH_SECONDS = 2
 IDLE_SHARE = 4  # a watcher rests this many times as long as it works, to leave the CPU to the run
@@ -31,34 +30,31 @@ HEADLINES = {
 }
 
 
-def write_report(directory: Path, is_watched: bool = False) -> Status:
-    status = read_status(directory)
-    page = _page(directory, status, is_watched and not _has_ended(status))
-    write_whole(directory / REPORT_NAME, page.encode(errors="replace"))
-    return status
+def write_report(store: RunStore, is_watched: bool = False) -> StoredRun:
+    run = StoredRun(store)
+    page = _page(run, is_watched and not _has_ended(run))
+    store.write_files({REPORT_FILE: page.encode(errors="replace")})
+    return run
 
 
-def watch(directory: Path, shown: Status) -> None:
+def watch(shown: StoredRun) -> None:
     """Until the run finishes or fails. An interrupted one may well be resumed."""
     rest: float = WATCH_SECONDS
     while not _has_ended(shown):
         time.sleep(rest)
-        if read_status(directory) != shown:
+        if StoredRun(shown.store).as_json() != shown.as_json():
             started = time.monotonic()
-            shown = write_report(directory, is_watched=True)
+            shown = write_report(shown.store, is_watched=True)
             rest = max(WATCH_SECONDS, IDLE_SHARE * (time.monotonic() - started))
 
 
-def _has_ended(status: Status) -> bool:
-    return status.state in ("finished", "failed")
+def _has_ended(run: StoredRun) -> bool:
+    return run.state in ("finished", "failed")
 
 
-def _page(directory: Path, status: Status, reloads: bool) -> str:
-    history = History(directory)
-    census, workers = Census(history), history.workers()
-    figures = result_figures(history)
-    if not status.has_product:  # any others are of an earlier winner
-        figures = {name: panels for name, panels in figures.items() if name == "front"}
+def _page(run: StoredRun, reloads: bool) -> str:
+    census, figures = Census(run), result_figures(run)
+    workers = StoredRun(run.store).workers  # with any that joined while the history was read
     environment = Environment(
         loader=PackageLoader("evolve.report", "."),
         autoescape=True,
@@ -68,17 +64,17 @@ def _page(directory: Path, status: Status, reloads: bool) -> str:
     )
     environment.filters |= {"short": short, "picture": _picture, "count": "{:,}".format}
     return environment.get_template("page.html.jinja").render(
-        name=directory.resolve().name,
+        name=Path(run.store.name).resolve().name,
         now=datetime.now().astimezone(),
         reload_seconds=2 * WATCH_SECONDS * reloads,
-        status=status,
-        counts=counts(status.tally),
-        command=continuation(directory),
+        status=run,
+        counts=counts(run.tally),
+        command=continuation(run.store),
         headlines=HEADLINES,
-        table=status.table or front_table(status),
+        table=run.table or front_table(run),
         result=[panel for panels in figures.values() for panel in panels[:MAX_PANELS]],
-        progress=[fitness_panel(history), *diversity_panels(census)] if history.tally.best else [],
-        genes=gene_panels(history, census),
+        progress=[fitness_panel(run), *diversity_panels(census)] if run.tally.best else [],
+        genes=gene_panels(run, census),
         most_genes=MAX_GENE_PANELS,
         census=census,
         shifts=[(workers[number], shift) for number, shift in sorted(census.shifts.items())],

@@ -4,7 +4,6 @@ import io
 import math
 import warnings
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +16,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from evolve.figures import Panel, Style
 from evolve.report.search_panels import fitness_panel, result_figures
-from evolve.store.files import write_whole
-from evolve.store.history import History
+from evolve.store.run import StoredRun
 
 MAX_PANELS = 12
 LOG_RANGE = 10  # a logarithmic axis over less has too few ticks
@@ -52,11 +50,10 @@ class Size(NamedTuple):
 SHEET, CARD, SMALL_CARD = Size(7.5, 4.4, 110), Size(5.4, 3.6, 160), Size(3.8, 2.8, 130)
 
 
-def draw_pictures(directory: Path) -> None:
-    history = History(directory)
-    for name, panels in (result_figures(history) | {"fitness": [fitness_panel(history)]}).items():
+def draw_pictures(run: StoredRun) -> None:
+    for name, panels in (result_figures(run) | {"fitness": [fitness_panel(run)]}).items():
         if panels and not panels[0].get("is_detail"):
-            write_whole(directory / f"{name}.png", render(panels[:MAX_PANELS], SHEET))
+            run.store.write_files({f"{name}.png": render(panels[:MAX_PANELS], SHEET)})
 
 
 def render(panels: list[Panel], size: Size) -> bytes:

@@ -9,22 +9,22 @@ from evolve.figures import Figures, Panel, Style, series
 from evolve.ga.genes import Floats
 from evolve.ga.space import Description, gene_columns
 from evolve.report.census import Census
-from evolve.store.history import History
+from evolve.store.run import StoredRun
 
 MAX_GENE_PANELS = 40
 MAX_NAMED_OPTIONS = 30
 SHOWN_SHARE = 0.95  # of the values: the worst would squash the rest
 
 
-def result_figures(history: History) -> Figures:
-    return history.figures() | ({"front": _front_panels(history)} if history.tally.front else {})
+def result_figures(run: StoredRun) -> Figures:
+    return run.figures | ({"front": _front_panels(run)} if run.tally.front else {})
 
 
-def _front_panels(history: History) -> list[Panel]:
-    values = np.array([values for values, _ in history.tally.front])
+def _front_panels(run: StoredRun) -> list[Panel]:
+    values = np.array([values for values, _ in run.tally.front])
     names = [
         f"objective {number} ({'lower' if sign > 0 else 'higher'} is better)"
-        for number, sign in enumerate(history.layout["signs"], 1)
+        for number, sign in enumerate(run.layout["signs"], 1)
     ]
     return [
         Panel(
@@ -39,19 +39,24 @@ def _front_panels(history: History) -> list[Panel]:
     ]
 
 
-def fitness_panel(history: History) -> Panel:
-    curve = history.curve()
-    generations = np.arange(len(curve.best))
+def fitness_panel(run: StoredRun) -> Panel:
+    rows = [
+        (best, generation.median)
+        for page in run.pages()
+        for best, generation in zip(page.best_so_far, page.generations, strict=True)
+    ]
+    best, median = np.array(rows, dtype=np.float64).T
+    generations = np.arange(len(best))
     is_single = len(generations) == 1
     return Panel(
         title="Fitness",
         x_label="generation",
-        y_label=history.layout["value_name"],
+        y_label=run.value_name,
         series=[
-            series("median of the generation", "points", generations, curve.median),
-            series("best so far", "points" if is_single else "line", generations, curve.best),
+            series("median of the generation", "points", generations, median),
+            series("best so far", "points" if is_single else "line", generations, best),
         ],
-        log_y=bool(0 < 30 * curve.best[-1] < curve.median[0]),
+        log_y=bool(0 < 30 * best[-1] < median[0]),
     )
 
 
@@ -66,9 +71,9 @@ def diversity_panels(census: Census) -> list[Panel]:
     return [Panel(title="Diversity", x_label="generation", y_label=label, series=[curve])]
 
 
-def gene_panels(history: History, census: Census) -> list[Panel]:
+def gene_panels(run: StoredRun, census: Census) -> list[Panel]:
     """For each gene that varies. A permutation has no axis to be drawn on."""
-    best, layout = history.tally.best, history.layout
+    best, layout = run.tally.best, run.layout
     if not best or not census.sample:
         return []
     rows = np.array([*(genes for genes, _ in census.sample), best["row"]], dtype=np.float64)
@@ -92,7 +97,7 @@ def gene_panels(history: History, census: Census) -> list[Panel]:
         return Panel(
             title="",
             x_label=gene["name"],
-            y_label=layout["value_name"].partition(",")[0],
+            y_label=run.value_name.partition(",")[0],
             series=[series("", style, column[rows], values[rows]) for style, rows in groups],
             log_x=gene.get("log", False),
             log_y=bool(values.min() > 0),

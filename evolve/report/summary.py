@@ -1,29 +1,30 @@
 """A run's status in a few lines."""
 
+import re
 import textwrap
-from pathlib import Path
 
 from rich.cells import cell_len, set_cell_size
 
 from evolve.figures import Table
-from evolve.store.files import BEST_FILES_NAME, MODEL_NAME, REPORT_NAME
+from evolve.store.base import MODEL_FILE, REPORT_FILE, WINNER_FOLDER
 from evolve.store.records import Tally
-from evolve.store.status import Status, continuation
+from evolve.store.run import StoredRun, continuation
 
 MAX_GENES = 60
 FRONT_ROWS = 9
+CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # which a terminal would act on
 
 
-def summarize(status: Status, directory: Path) -> str:
-    tally, best = status.tally, status.tally.best
-    headline = (status.message or "").partition("\n")[0]
+def summarize(run: StoredRun) -> str:
+    tally, best = run.tally, run.tally.best
+    headline = (run.message or "").partition("\n")[0]
     rows = [
-        ("state", f"{status.state}. {headline}" if headline else status.state),
+        ("state", f"{run.state}. {headline}" if headline else run.state),
         ("search", counts(tally)),
     ]
     rows += [("failed", f"{count:,} x {cause}") for cause, count in tally.causes.items()]
     if best:
-        found = f"{status.layout['value_name']}, in generation {best['generation']}"
+        found = f"{run.value_name}, in generation {best['generation']}"
         rows.append(("best", f"{', '.join(map(short, best['values']))} ({found})"))
         if best["violation"]:
             rows.append(
@@ -35,24 +36,24 @@ def summarize(status: Status, directory: Path) -> str:
         genes = [f"{name}={short(value)}" for name, value in best["genes"].items()]
         more = " ... (all in --json)" if len(genes) > MAX_GENES else ""
         rows.append(("genes", " ".join(genes[:MAX_GENES]) + more))
-    rows += [(name, short(value)) for name, value in status.metrics.items()]
-    if status.usage:
-        rows.append(("workers", status.usage))
-    if len(status.platforms) > 1:
-        rows += [("ran on", platform) for platform in status.platforms]
-    made = sorted(path.name for path in directory.iterdir() if _is_product(path))
+    rows += [(name, short(value)) for name, value in run.metrics.items()]
+    if run.usage:
+        rows.append(("workers", run.usage))
+    if len(run.platforms) > 1:
+        rows += [("ran on", platform) for platform in run.platforms]
+    directory, made = run.store.name, list(filter(_is_product, run.store.list_files()))
     rows.append(
         (
             "directory",
-            f"{directory} ({', '.join(made)})" if made and status.has_product else str(directory),
+            f"{directory} ({', '.join(made)})" if made and run.product else directory,
         )
     )
-    if status.state == "interrupted":
-        rows.append(("continue", continuation(directory)))
+    if run.state == "interrupted":
+        rows.append(("continue", continuation(run.store)))
     width = max(len(label) for label, _ in rows) + 2
-    table = status.table or front_table(status)
+    table = run.table or front_table(run)
     lines = [label.ljust(width) + _wrapped(label, text, width) for label, text in rows]
-    return "\n".join(lines + (["", *aligned(table)] if table else []))
+    return CONTROL_CODES.sub("?", "\n".join(lines + (["", *aligned(table)] if table else [])))
 
 
 def counts(tally: Tally) -> str:
@@ -65,8 +66,8 @@ def counts(tally: Tally) -> str:
     return f"{', '.join(listed)}, {tally.seconds:,.1f} s"
 
 
-def front_table(status: Status) -> Table:
-    front = status.front
+def front_table(run: StoredRun) -> Table:
+    front = run.front
     if not front:
         return []
     shown = sorted({round(i * (len(front) - 1) / (FRONT_ROWS - 1)) for i in range(FRONT_ROWS)})
@@ -84,8 +85,8 @@ def aligned(table: Table) -> list[str]:
     return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in table]
 
 
-def _is_product(path: Path) -> bool:
-    return path.suffix == ".png" or path.name in (MODEL_NAME, REPORT_NAME, BEST_FILES_NAME)
+def _is_product(name: str) -> bool:
+    return name.endswith(".png") or name in (MODEL_FILE, REPORT_FILE, WINNER_FOLDER)
 
 
 def _wrapped(label: str, text: str, indent: int) -> str:

@@ -11,7 +11,8 @@ from evolve.search.config_file import make_config, read_toml
 from evolve.search.driver import Options, drive
 from evolve.search.plan import plan_resume, plan_run
 from evolve.search.result import Result
-from evolve.store.claim import Claim, new_directory
+from evolve.store.directory import DirectoryStore, new_directory
+from evolve.store.run import Checkpoint, StoredRun
 
 AnyPath = str | PathLike[str]
 
@@ -75,9 +76,12 @@ def _seeded(overrides: Mapping[str, Any] | None, seed: int | None) -> dict[str, 
 
 
 def run_config(config: Config, directory: Path, options: Options) -> Result:
-    with Claim(directory, must_exist=False) as claim:
-        plan = plan_run(config, directory, claim.checkpoint, options.keep_scores)
-        return drive(claim, plan, options)
+    store = DirectoryStore(directory)
+    with store.lease():
+        earlier = StoredRun(store) if store.exists() else None
+        saved = earlier.checkpoint() if earlier else Checkpoint()
+        plan = plan_run(config, store, earlier, saved, options.keep_scores)
+        return drive(store, earlier, saved, plan, options)
 
 
 def resume(
@@ -93,8 +97,12 @@ def resume(
     progress: bool = False,
 ) -> Result:
     """Continue a run. `overrides` may change [stop], [evaluation], and where its files are."""
-    directory = Path(directory)
+    store = DirectoryStore(directory)
     placement = Placement(executor, workers, address)
-    with Claim(directory, must_exist=True) as claim:
-        plan = plan_resume(overrides or {}, directory, claim.checkpoint, keep_scores, retry_failed)
-        return drive(claim, plan, Options(placement, progress, keep_scores, retry_failed, finish))
+    options = Options(placement, progress, keep_scores, retry_failed, finish)
+    store.load("sessions")  # refuses a directory that holds no run
+    with store.lease():
+        earlier = StoredRun(store)
+        saved = earlier.checkpoint()
+        plan = plan_resume(overrides or {}, store, earlier, saved, keep_scores, retry_failed)
+        return drive(store, earlier, saved, plan, options)

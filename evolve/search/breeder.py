@@ -1,44 +1,41 @@
 """The GA's side of a search: generations are opened in order, and closed in order."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import replace
+
+import numpy as np
 
 from evolve.errors import InputError
-from evolve.ga.method import Arrays, MethodSettings, Task
+from evolve.ga.genes import Floats
+from evolve.ga.method import Arrays, Method, MethodSettings, Task
 from evolve.ga.noise import CHAMPION, Resampling
+from evolve.ga.space import as_stored
 from evolve.problems.base import Problem
 from evolve.search.cache import Cache
 from evolve.search.generation import OpenGeneration
 from evolve.search.scoring import Scored
 from evolve.seeds import Stream, generator
-from evolve.store.checkpoint import Checkpoint
-from evolve.store.history import Layout
-from evolve.store.recorder import STATE
-from evolve.store.records import Generation, Outcome, Tally
-
-
-@dataclass(frozen=True)
-class Closed:
-    generation: Generation
-    leaders: tuple[float, float]
-    tally: Tally
-    is_complete: bool
+from evolve.store.records import STATE, Generation, Outcome, Tally
+from evolve.store.run import Checkpoint, Layout
 
 
 class Breeder:
     def __init__(self, settings: MethodSettings, problem: Problem, seed: int) -> None:
         self._problem, self._seed, self.lanes = problem, seed, problem.lanes
-        self.layout = Layout(
-            genes=problem.space.describe(), signs=list(problem.signs), value_name=problem.value_name
-        )
-        starts = problem.starts[0] if problem.starts else None
-        try:
-            method = settings.build(
-                Task(problem.space, problem.objectives, problem.fitness, starts)
-            )
-        except ValueError as error:
-            raise InputError(f"ga.method: {error}.") from None
-        self._method = Resampling(method) if problem.is_noisy else method
+        genes = as_stored(problem.space.describe())
+        self.layout = Layout(genes=genes, signs=list(problem.signs), value_name=problem.value_name)
+
+        def method(starts: Floats | None) -> Method:
+            try:
+                built = settings.build(
+                    Task(problem.space, problem.objectives, problem.fitness, starts)
+                )
+            except ValueError as error:
+                raise InputError(f"ga.method: {error}.") from None
+            return Resampling(built) if problem.is_noisy else built
+
+        self._method = method(None)
+        self._first_method = method(problem.starts[0]) if problem.starts else self._method
         self._cache = Cache(problem.objectives, forgets=problem.is_noisy)
         self._saved = Checkpoint()
         self.state: Arrays = {}
@@ -54,7 +51,8 @@ class Breeder:
 
     def ask(self) -> OpenGeneration:
         number = self.tally.generations + len(self.open)
-        brood = self._saved.broods.get(number) or self._method.ask(
+        method = self._method if number else self._first_method
+        brood = self._saved.broods.get(number) or method.ask(
             self.state, generator(self._seed, Stream.BREEDING, number)
         )
         genes = self._problem.space.decode(brood["genotypes"])
@@ -67,21 +65,43 @@ class Breeder:
         self.open.append(generation)
         return generation
 
-    def tell(self, seconds: float) -> Closed:
-        """Close the oldest generation. One that a stop cut short is reported, but stays open."""
-        oldest = self.open[0]
-        generation, is_complete = oldest.close(), not oldest.is_cut_short
+    def tell(self, seconds: float) -> Generation:
+        """Close the oldest generation."""
+        oldest = self.open.popleft()
+        generation = oldest.known()
         scored = Scored(generation, self.layout)
-        if is_complete:
-            self.state = self._method.tell(self.state, oldest.brood, scored.scores)
-        if CHAMPION not in self.state:
-            best = scored.best_with(self.tally.best)
-        elif is_complete:
+        # Until something succeeds there is nothing to breed from, so the method samples afresh.
+        if self.state or np.isfinite(scored.scores.violations).any():
+            if isinstance(self._method, Resampling):
+                constraints = _constraints(generation)
+                self.state = self._method.tell(self.state, oldest.brood, scored.scores, constraints)
+            else:
+                self.state = self._method.tell(self.state, oldest.brood, scored.scores)
+        if CHAMPION in self.state:
             best = scored.champion(self.state[CHAMPION], self.tally.best)
         else:
-            best = self.tally.best
-        tally = scored.added_to(self.tally, best, seconds, is_complete)
-        if is_complete:
-            self.tally = tally
-            self.open.popleft()
-        return Closed(generation, scored.leaders, tally, is_complete)
+            best = scored.best_with(self.tally.best)
+        self.tally = scored.added_to(self.tally, best, seconds, is_complete=True)
+        return replace(generation, leader=scored.leaders[0], median=scored.leaders[1])
+
+    def cut_short(self, seconds: float, count: int) -> list[tuple[Generation, Tally]]:
+        """What is known of the oldest open generations, and the totals after each."""
+        tally, shown = self.tally, []
+        for oldest in list(self.open)[:count]:
+            generation = oldest.known()
+            scored = Scored(generation, self.layout)
+            best = tally.best if CHAMPION in self.state else scored.best_with(tally.best)
+            tally = scored.added_to(tally, best, seconds, is_complete=False)
+            leader, median = scored.leaders
+            shown.append((replace(generation, leader=leader, median=median), tally))
+        while shown and not len(shown[-1][0].outcomes):
+            shown.pop()
+        return shown
+
+
+def _constraints(generation: Generation) -> Floats:
+    listed = {position: n.get("constraints", ()) for position, n in generation.notes.items()}
+    constraints = np.zeros((len(generation.genes), max(map(len, listed.values()), default=0)))
+    for position, own in listed.items():
+        constraints[position, : len(own)] = own
+    return constraints

@@ -17,6 +17,7 @@ Keys = NDArray[np.uint64]  # individuals, 2
 Serials = NDArray[np.int64]
 
 RECENT_LIMIT = 1 << 16
+UNKNOWN = -1.0  # the violation of an individual that has no result yet
 
 
 def keys_of(genes: Floats) -> Keys:
@@ -81,7 +82,7 @@ class Cache:
 
     def remember(self, serials: Serials, outcomes: Outcomes) -> None:
         if self.size > len(self._scores):
-            grown = np.empty((self.size * 3 // 2, self._scores.shape[1]))
+            grown = np.full((self.size * 3 // 2, self._scores.shape[1]), UNKNOWN)
             grown[: len(self._scores)] = self._scores
             self._scores = grown
         self._scores[serials, :-1] = outcomes["values"]

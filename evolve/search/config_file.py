@@ -17,6 +17,7 @@ from evolve.search.config import Config, section_schemas
 
 MAX_BYTES = 16 << 20
 MAX_COMPLAINTS = 10
+MAX_DEPTH = 20
 # The keys whose values are evolve's own words, and never the user's.
 KEYWORDS = ["kind", "trainer", "signal", "activation", "direction"]
 KEYWORDS += ["method", "selection", "crossover", "type"]
@@ -27,7 +28,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, so it is hardly a config.")
         text = str(charset_normalizer.from_bytes(path.read_bytes()).best())
-        return tomllib.loads(io.StringIO(text, newline=None).read())
+        document = tomllib.loads(io.StringIO(text, newline=None).read())
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:
@@ -35,6 +36,13 @@ def read_toml(path: Path) -> dict[str, Any]:
             "" if path.suffix.lower() == ".toml" else " A table goes in the config's problem.data."
         )
         raise InputError(f"{path} is not a valid TOML config: {error}.{hint}") from None
+    except (RecursionError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{path} is nested too deeply, or has too long a number.") from None
+    if not document:
+        raise InputError(f"{path} has no settings. Was it saved? configs/ has examples.")
+    return document
 
 
 def to_toml(config: Config) -> str:
@@ -54,10 +62,17 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         if value.startswith("[") and value.endswith("]"):  # the shell has eaten the quotes
             return key, [word.strip() for word in value[1:-1].split(",")]
         return key, value
+    except (RecursionError, ValueError):
+        raise InputError(
+            f"--set {key}: it is nested too deeply, or has too long a number."
+        ) from None
 
 
 def make_config(document: Mapping[str, Any], overrides: Mapping[str, Any], base: Path) -> Config:
     """Paths in the document start from `base`, and in overrides from the working directory."""
+    for key, value in (*document.items(), *overrides.items()):
+        if _is_too_deep(value, str(key).count(".")):
+            raise InputError(f"{str(key)[:50]}: it is nested more than {MAX_DEPTH} levels deep.")
     merged = _copied(document)
     for key, value in overrides.items():
         _assign(merged, key, value)
@@ -71,6 +86,13 @@ def make_config(document: Mapping[str, Any], overrides: Mapping[str, Any], base:
         firsts = {tuple(_user_path(details, merged)): details for details in error.errors()[::-1]}
         complaints = [_complaint(details, merged) for details in reversed(firsts.values())]
         raise InputError("\n".join(complaints[:MAX_COMPLAINTS])) from None
+
+
+def _is_too_deep(value: Any, depth: int) -> bool:
+    parts = (
+        value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ()
+    )
+    return depth > MAX_DEPTH or any(_is_too_deep(part, depth + 1) for part in parts)
 
 
 def _copied(section: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,7 +150,10 @@ def _complaint(details: ErrorDetails, document: Any) -> str:
 
 def _user_path(details: ErrorDetails, document: Any) -> Iterator[str]:
     """The location of an error, without the union tags that pydantic puts in it."""
-    for part in details["loc"]:
+    parts = list(details["loc"])
+    if parts[:1] in (["problem"], ["ga"]):
+        del parts[1:2]  # the kind or the method, which may also be the name of a key
+    for part in parts:
         if isinstance(document, dict) and part in document:
             document = document[part]
             yield str(part)

@@ -1,27 +1,34 @@
 """One driver's turn at a run: search, make the most of the winner, and say how it ended."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from heapq import nsmallest
+from operator import itemgetter
 
-from evolve.errors import InputError, RunFailed
+import numpy as np
+
+from evolve.errors import InputError, Interrupted, RunFailed
 from evolve.executors.placement import Placement
 from evolve.executors.threads import limited_threads
+from evolve.ga.space import Description
 from evolve.report.progress import Progress, show_progress
 from evolve.search.breeder import Breeder
 from evolve.search.config_file import to_toml
 from evolve.search.finishing import Finisher
 from evolve.search.loop import Search
-from evolve.search.plan import Plan
+from evolve.search.plan import Plan, to_keep_scores
+from evolve.search.recheck import Recheck
 from evolve.search.result import Result
 from evolve.search.signals import interruptible
 from evolve.search.stopping import StopRules
-from evolve.store.claim import Claim
-from evolve.store.files import CONFIG_NAME, write_whole
-from evolve.store.history import History, Layout
+from evolve.search.verification import Trust, Verifier
+from evolve.store.base import CONFIG_FILE
+from evolve.store.directory import DirectoryStore
 from evolve.store.recorder import Recorder
-from evolve.store.status import continuation, read_status
+from evolve.store.records import Outcome
+from evolve.store.run import Checkpoint, StoredRun, continuation
 
 log = logging.getLogger(__name__)
 
@@ -43,50 +50,139 @@ class Options:
     callback: Callable[[Result], object] | None = None
 
 
-def drive(claim: Claim, plan: Plan, options: Options) -> Result:
-    config, directory = plan.config, claim.directory
-    if options.finish and claim.checkpoint.shown.best is None:
-        raise InputError(f"{directory} has no best individual yet. Resume it without --finish.")
+def drive(
+    store: DirectoryStore,
+    earlier: StoredRun | None,
+    saved: Checkpoint,
+    plan: Plan,
+    options: Options,
+) -> Result:
+    config = plan.config
+    if options.finish and not saved.has_success:
+        raise InputError(f"{store.name} has no best individual yet. Resume it without --finish.")
+    if starts_over := plan.starts_over:
+        saved = Checkpoint()
+    facts = {} if starts_over or not earlier else earlier.facts
     with interruptible() as check_signals, limited_threads(config.evaluation.cpus):
         problem = config.problem.build(config.seed, config.genes)
+        genes = problem.space.describe()
         breeder = Breeder(config.ga, problem, config.seed)
         stop = StopRules.of(config.stop, problem, plan.retried)
-        watcher = _Watcher(options, breeder.layout, check_signals)
+        watcher = _Watcher(options, genes, check_signals)
         executor = options.placement.open(problem, config.evaluation, watcher.generations_left)
-        with (
-            closing(executor),
-            _session(claim, plan, breeder.layout, options, check_signals) as recorder,
-        ):
-            if options.saves_config:
-                write_whole(directory / CONFIG_NAME, to_toml(config).encode())
-            saved = claim.checkpoint
+        with closing(executor):
             breeder.restore(saved, plan.retried)
-            search = Search(breeder, stop, config.ga.overlap, saved, recorder)
-            reason = "Asked to finish."
-            if not options.finish:
-                with show_progress(options.progress) as watcher.display:
-                    reason = search.run(executor, watcher.watch)
-                if search.shown is saved.shown and "stop." in reason:
-                    log.info(f"{reason} To search on, raise that with --set, or set it to none.")
-            executor.close()
-            if advice := search.usage.advice():
-                recorder.advised(advice)
-            best = search.shown.best
-            assert best
-            winners = [best["row"]]
-            if problem.finalists > 1:
-                recorder.commit()
-                winners = History(directory).leaders(problem.finalists).tolist()
-            finisher = Finisher(directory, saved, recorder, best, winners, plan.digests)
-            finisher.finish(problem, search.keepsakes.files_of(best))
-            if not options.is_temporary:
-                from evolve.report.plots import draw_pictures  # Matplotlib is slow to import
+            while len(breeder.open) <= config.ga.overlap:
+                breeder.ask()
+            trust = Trust(**facts.get("recheck", {}))
+            if options.keep_scores and saved.has_success:
+                trust = Trust(
+                    breeder.open[-1].number + 1, saved.shown.seconds, saved.shown.evaluations
+                )
+            recheck = Recheck(
+                executor, check_signals, problem.is_vectorized, trust.first_generation
+            )
+            verifier = Verifier(
+                recheck, problem, trust, config.evaluation.recheck, to_keep_scores(store)
+            )
+            if earlier and saved.has_success and problem.is_foreign:
+                recheck.platforms.update(earlier.platforms)
+                for generation in earlier.generations(trust.first_generation):
+                    if generation.number >= saved.tally.generations or not recheck.wants_references:
+                        break
+                    recheck.remember(generation.number, generation.genes, generation.outcomes)
+                for oldest in breeder.open:
+                    if oldest.number >= trust.first_generation:
+                        recheck.remember(oldest.number, oldest.genes, oldest.outcomes)
+                verifier.before_resuming(saved.shown, earlier.state == "finished", plan.is_suspect)
 
-                draw_pictures(directory)
-            check_signals()
-            recorder.end("finished", reason)
-    result = Result.of(search.shown, breeder.layout, None if options.is_temporary else directory)
-    return replace(result, metrics=read_status(directory).metrics)
+            flags = {
+                name: getattr(options, name) for name in ("keep_scores", "retry_failed", "finish")
+            }
+            asked = {**vars(options.placement), **flags, "digests": plan.digests}
+            first_facts = {"plan": plan.model_dump(mode="json"), "layout": breeder.layout}
+            recorder = Recorder(store, earlier, first_facts | verifier.facts, asked, starts_over)
+
+            def save_outputs() -> None:
+                recorder.save_facts(plan=plan.without(verifier.outputs).model_dump(mode="json"))
+
+            search = Search(
+                breeder, problem, stop, config.ga.overlap, saved, recorder, verifier, save_outputs
+            )
+
+            def so_far() -> Result | None:
+                tally = search.so_far()
+                return Result.of(tally, genes) if tally.best else None
+
+            with _session(store, recorder, options, check_signals, so_far):
+                where = f", from generation {saved.tally.generations}" if facts else ""
+                if not options.is_temporary:
+                    log.info(f"Running in {store.name}{where}.")
+                if options.saves_config:
+                    store.write_files({CONFIG_FILE: to_toml(config).encode()})
+                if options.finish:
+                    reason = "Asked to finish."
+                    search.show_open_generations()
+                else:
+                    with show_progress(options.progress) as watcher.display:
+                        reason = search.run(executor, watcher.watch)
+                    if not search.evaluated and facts:
+                        log.warning(
+                            f"Nothing new was evaluated: this is the result in {store.name}. "
+                            f"{reason}" + " To search on, raise that limit." * ("stop." in reason)
+                        )
+                shown = search.shown
+                if search.evaluated or (earlier and earlier.state != "finished"):
+                    try:
+                        limit = config.stop.seconds if "stop.seconds" in reason else None
+                        shown = search.shown = verifier.after_searching(shown, limit)
+                    finally:
+                        recorder.save_facts(tally=vars(shown), **verifier.facts)
+                if advice := search.usage.advice():
+                    recorder.save_facts(usage=advice)
+                best = shown.best
+                assert best
+                winners = [best["row"]]
+                if problem.finalists > 1:
+                    recorder.commit()
+                    winners = _leaders(StoredRun(store), problem.finalists)
+                if not problem.is_foreign:
+                    executor.close()
+
+                def files() -> bytes | None:
+                    if problem.writes_files and problem.is_noisy:  # it won on many evaluations
+                        return recheck.files_of(best)
+                    return search.keepsakes.files_of(best)
+
+                product = facts.get("product", {})
+                Finisher(store, product, saved, recorder, best, winners, plan.digests).finish(
+                    problem, files
+                )
+                executor.close()
+                if not options.is_temporary:
+                    from evolve.report.plots import draw_pictures  # Matplotlib is slow to import
+
+                    draw_pictures(StoredRun(store))
+                check_signals()
+                recorder.end("finished", reason)
+    if best["violation"]:
+        log.warning(
+            "No individual met the constraints. "
+            f"The result is the nearest, which misses by {best['violation']:.6g}."
+        )
+    result = Result.of(shown, genes, None if options.is_temporary else store.directory, reason)
+    return replace(result, metrics=StoredRun(store).metrics)
+
+
+def _leaders(run: StoredRun, count: int) -> list[list[float | None]]:
+    """The genes of the individuals with the best first value. Of equals, the earlier."""
+    found = (
+        (run.layout["signs"][0] * outcome["values"][0], genes)
+        for generation in run.generations()
+        for outcome, genes in zip(generation.outcomes, generation.genes, strict=True)
+        if outcome["status"] == Outcome.OK
+    )
+    return [genes.tolist() for _, genes in nsmallest(count, found, key=itemgetter(0))]
 
 
 class _Watcher:
@@ -94,8 +190,10 @@ class _Watcher:
 
     display: Callable[[Progress], None]
 
-    def __init__(self, options: Options, layout: Layout, check_signals: Callable[[], None]) -> None:
-        self._callback, self._layout, self._check_signals = options.callback, layout, check_signals
+    def __init__(
+        self, options: Options, genes: Sequence[Description], check_signals: Callable[[], None]
+    ) -> None:
+        self._callback, self._genes, self._check_signals = options.callback, genes, check_signals
         self._latest: Progress | None = None
 
     def watch(self, progress: Progress) -> str | None:
@@ -103,8 +201,10 @@ class _Watcher:
         self.display(progress)
         earlier, self._latest = self._latest, progress
         is_new = earlier and progress.tally is not earlier.tally
-        if is_new and self._callback and self._callback(Result.of(progress.tally, self._layout)):
-            return "The callback asked to stop."
+        if is_new and self._callback and progress.tally.best:
+            answer = self._callback(Result.of(progress.tally, self._genes))
+            if answer is True or answer is np.True_:  # and not, say, the count that `write` returns
+                return "The callback asked to stop."
         return None
 
     def generations_left(self) -> float:
@@ -116,30 +216,36 @@ class _Watcher:
 
 @contextmanager
 def _session(
-    claim: Claim, plan: Plan, layout: Layout, options: Options, check_signals: Callable[[], None]
-) -> Iterator[Recorder]:
-    flags = {name: getattr(options, name) for name in ("keep_scores", "retry_failed", "finish")}
-    asked = {**vars(options.placement), **flags, "digests": plan.digests}
-    recorder = claim.begin(plan.model_dump(mode="json"), layout, asked)
+    store: DirectoryStore,
+    recorder: Recorder,
+    options: Options,
+    check_signals: Callable[[], None],
+    so_far: Callable[[], Result | None],
+) -> Iterator[None]:
     try:
         try:
-            done = claim.checkpoint.tally.generations
-            where = f", from generation {done}" if claim.checkpoint.plan else ""
-            log.info(f"Running in {claim.directory}{where}.")
-            yield recorder
+            yield
         except BaseException:
             check_signals()
             raise
     except KeyboardInterrupt as interruption:
         recorder.end("interrupted", str(interruption), INTERRUPTED_PATIENCE_SECONDS)
+        result = so_far()
+        if isinstance(interruption, Interrupted):
+            interruption.result = result
         if not options.is_temporary:
+            log.warning(f"Saved. To continue: {options.continued_by or continuation(store)}")
+        elif result:
             log.warning(
-                f"Saved. To continue: {options.continued_by or continuation(claim.directory)}"
+                f"The best so far is {result.value!r}, at {result.genes}. "
+                "It is the `result` of this exception. With out=, a search can be continued."
             )
         raise
     except BaseException as error:
         with suppress(RunFailed):  # a full disk cannot take the news either
             recorder.end("failed", str(error))
+        if isinstance(error, RunFailed):
+            error.result = so_far()
         raise
     finally:
         recorder.close()

@@ -1,26 +1,30 @@
 """Making the most of the winner: its model, its files and the run's pictures."""
 
 import hashlib
+import io
 import json
+import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from evolve.networks.model_file import to_json
 from evolve.problems.base import Problem
-from evolve.store.checkpoint import Checkpoint
-from evolve.store.files import MODEL_NAME, write_best_files, write_whole
+from evolve.store.base import MODEL_FILE, WINNER_FOLDER, RunStore
 from evolve.store.recorder import Recorder
 from evolve.store.records import Arrays, Best
+from evolve.store.run import Checkpoint
 
 
 @dataclass(frozen=True)
 class Finisher:
     """Also the problem's `Notebook`. Pages that were written for another winner are ignored."""
 
-    directory: Path
+    store: RunStore
+    earlier: dict[str, Any]  # the product that is stored
     saved: Checkpoint
     recorder: Recorder
     best: Best
@@ -31,26 +35,26 @@ class Finisher:
     def _winner(self) -> str:
         return _digest(json.dumps([self.winners, self.digests]).encode())
 
-    def finish(self, problem: Problem, files: bytes | None) -> None:
-        earlier, model_path = self.saved.product or {}, self.directory / MODEL_NAME
-        model_digest = _digest(model_path.read_bytes()) if model_path.is_file() else None
-        if earlier.get("winner") != self._winner or earlier["model"] != model_digest:
+    def finish(self, problem: Problem, files: Callable[[], bytes | None]) -> None:
+        saved_model = self.store.read_file(MODEL_FILE)
+        digest = None if saved_model is None else _digest(saved_model)
+        if self.earlier.get("winner") != self._winner or self.earlier["model"] != digest:
             product = problem.finish(np.array(self.winners, dtype=np.float64), self)
-            files, model = (
-                product.files or files,
-                product.model and to_json(product.model).encode(),
-            )
+            model = product.model and to_json(product.model).encode()
             if model:
-                write_whole(model_path, model)
+                self.store.write_files({MODEL_FILE: model})
+            if packed := files():
+                archive = zipfile.ZipFile(io.BytesIO(packed))
+                unpacked = {f"{WINNER_FOLDER}/{n}": archive.read(n) for n in archive.namelist()}
+                self.store.write_files(unpacked, replacing=WINNER_FOLDER)
             facts = {
                 "winner": self._winner,
                 "row": self.best["row"],
                 "model": model and _digest(model),
+                "metrics": product.metrics,
+                "table": product.table,
             }
-            shown = {"metrics": product.metrics, "table": product.table}
-            if files:
-                write_best_files(self.directory, files)
-            self.recorder.produced(facts | shown, product.figures)
+            self.recorder.save_facts(product=facts, figures=product.figures)
         self.recorder.commit()
 
     def load(self, name: str) -> Arrays | None:
@@ -58,7 +62,7 @@ class Finisher:
         return page if page.pop("winner", None) == self._winner else None
 
     def save(self, name: str, arrays: Arrays) -> None:
-        self.recorder.noted(f"notebook/{name}", {**arrays, "winner": np.array(self._winner)})
+        self.recorder.save_arrays(f"notebook/{name}", {**arrays, "winner": np.array(self._winner)})
 
 
 def _digest(content: bytes) -> str:

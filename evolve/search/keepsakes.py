@@ -6,9 +6,9 @@ Only the leader of each open generation can become the best, so only its files a
 import numpy as np
 
 from evolve.evaluation import Evaluated
-from evolve.store.checkpoint import Checkpoint
 from evolve.store.recorder import Recorder
 from evolve.store.records import Arrays, Best
+from evolve.store.run import Checkpoint
 
 WINNER = "files/winner"
 
@@ -47,4 +47,4 @@ class Keepsakes:
 
     def _keep(self, name: str, arrays: Arrays) -> None:
         self._kept[name] = arrays
-        self._recorder.noted(name, arrays)
+        self._recorder.save_arrays(name, arrays)

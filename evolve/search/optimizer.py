@@ -39,6 +39,7 @@ class Optimizer:
         config = function_config(_told, genes, seed, settings)
         self._problem = config.problem.build(seed, config.genes)
         self._breeder, self._overlap = Breeder(config.ga, self._problem, seed), config.ga.overlap
+        self._genes = self._problem.space.describe()
         self._asked: Batch | None = None
 
     def ask(self) -> list[dict[str, Any]]:
@@ -48,11 +49,13 @@ class Optimizer:
             with limited_threads(1):
                 while len(breeder.open) <= self._overlap:
                     breeder.ask()
-                self._asked = breeder.open[0].work(math.inf, record=())
+                oldest = breeder.open[0]
+                positions = oldest.work(math.inf)
+                self._asked = Batch(oldest.number, positions, oldest.genes[positions])
                 if not self._asked:
                     breeder.tell(seconds=0)
         rows = self._asked.genes if self._asked else ()
-        return [named_values(breeder.layout["genes"], row) for row in rows]
+        return [named_values(self._genes, row) for row in rows]
 
     def tell(self, answers: Sequence[Any]) -> None:
         """What an objective would return for each individual. None or NaN is a failure."""
@@ -63,7 +66,8 @@ class Optimizer:
                 f"tell takes one answer for each of the {len(self._asked or ())} asked."
             )
         results = Results.join([self._read(answer) for answer in answers])
-        self._breeder.open[0].receive(Evaluated(self._asked, results, Worker("", 0, ""), 0, 0), 0)
+        evaluated = Evaluated(self._asked, results, Worker("", 0, ""), 0, 0)
+        self._breeder.open[0].receive(evaluated, 0, self._problem.is_noisy)
         with limited_threads(1):
             self._breeder.tell(seconds=0)
         self._asked = None
@@ -72,7 +76,7 @@ class Optimizer:
     def result(self) -> Result:
         if self._breeder.tally.best is None:
             raise InputError("No individual has been told a value yet.")
-        return Result.of(self._breeder.tally, self._breeder.layout)
+        return Result.of(self._breeder.tally, self._genes)
 
     @property
     def _is_exhausted(self) -> bool:

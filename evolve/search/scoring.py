@@ -9,8 +9,8 @@ from evolve.ga import pareto
 from evolve.ga.genes import Floats
 from evolve.ga.ranking import Scores, best_first
 from evolve.ga.space import named_values
-from evolve.store.history import Layout
 from evolve.store.records import Best, Generation, Outcome, Tally, headline
+from evolve.store.run import Layout
 
 MAX_CAUSES = 20
 MAX_METRICS = 200
@@ -42,6 +42,7 @@ class Scored:
         statuses = np.bincount(outcomes["status"], minlength=len(Outcome))
         evaluations = int(statuses[Outcome.OK] + statuses[Outcome.FAILED])
         metrics = (name for n in self._generation.notes.values() for name in n.get("metrics", ()))
+        labels = (n["score_label"] for n in self._generation.notes.values() if "score_label" in n)
         violations = self.scores.violations[self._ranking]
         return Tally(
             generations=tally.generations + is_complete,
@@ -54,6 +55,7 @@ class Scored:
             front=self._front(tally) if len(self._layout["signs"]) > 1 else [],
             metric_names=list(dict.fromkeys((*tally.metric_names, *metrics)))[:MAX_METRICS],
             has_violations=tally.has_violations or bool(violations.any()),
+            score_label=next(labels, tally.score_label),
         )
 
     def best_with(self, best: Best | None) -> Best | None:
@@ -69,23 +71,23 @@ class Scored:
         index, cost, violation, repeats, error = champion.tolist()
         if index < 0:
             return best
-        found = self._at(int(index))
-        found["values"], found["violation"] = [cost * self._layout["signs"][0]], violation
-        found["metrics"] = {**found["metrics"], "repeats": int(repeats), "standard_error": error}
+        values = [cost * self._layout["signs"][0]]
+        found = with_mean(self._at(int(index)), values, violation, int(repeats), error)
         if best and best["row"] == found["row"]:
             found["generation"], found["index"] = best["generation"], best["index"]
         return found
 
     def _at(self, index: int) -> Best:
         generation, row = self._generation, self._generation.genes[index]
+        position = int(generation.outcomes["position"][index])
         return Best(
             values=generation.outcomes["values"][index].tolist(),
             violation=float(self.scores.violations[index]),
             genes=named_values(self._layout["genes"], row),
             row=[None if math.isnan(value) else value for value in row.tolist()],
-            metrics=generation.notes.get(index, {}).get("metrics", {}),
+            metrics=generation.notes.get(position, {}).get("metrics", {}),
             generation=generation.number,
-            index=index,
+            index=position,
         )
 
     def _front(self, tally: Tally) -> list[tuple[list[float], list[float]]]:
@@ -111,6 +113,16 @@ class Scored:
                 cause = headline(note["cause"])
                 causes[cause if cause in causes or len(causes) < MAX_CAUSES else OTHER_CAUSES] += 1
         return dict(causes)
+
+
+def with_mean(
+    best: Best, values: list[float], violation: float, repeats: int, error: float
+) -> Best:
+    """An objective's own metrics make way for those that describe the mean."""
+    evidence = {"repeats": repeats, "standard_error": error}
+    own = {f"metrics.{n}" if n in evidence else n: metric for n, metric in best["metrics"].items()}
+    metrics = {**own, **evidence}
+    return {**best, "values": values, "violation": violation, "metrics": metrics, "is_mean": True}
 
 
 def standing(best: Best, signs: list[float]) -> tuple[float, ...]:

@@ -7,12 +7,12 @@ from typing import Self
 from pydantic import Field
 
 from evolve.errors import InputError
+from evolve.ga.noise import LEAST_REPEATS
 from evolve.problems.base import Problem
 from evolve.settings import Settings
 from evolve.store.records import Tally
 
 IDLE_GENERATIONS = 1000
-LEAST_REPEATS = 5  # before a noisy value can end the search
 
 
 class StopSettings(Settings):
@@ -52,15 +52,15 @@ class StopRules:
     def evaluations(self) -> float:
         return self.settings.evaluations or math.inf
 
-    def reason(self, tally: Tally, evaluations: int, seconds: float) -> str | None:
+    def reason(self, tally: Tally, evaluations: int) -> str | None:
         """`tally` is of whole generations, and `evaluations` includes one that was cut short."""
         rules, best = self.settings, tally.best
         if tally.evaluations >= self.possible_evaluations:
             return "Every possible individual has been evaluated."
         cost = self.sign * best["values"][0] if best and best["violation"] == 0 else math.inf
         if best and self.is_noisy:
-            is_repeated = best["metrics"].get("repeats", 0) >= LEAST_REPEATS
-            cost += 2 * best["metrics"]["standard_error"] if is_repeated else math.inf
+            is_repeated = best.get("is_mean") and float(best["metrics"]["repeats"]) >= LEAST_REPEATS
+            cost += 2 * float(best["metrics"]["standard_error"]) if is_repeated else math.inf
         if rules.value is not None and cost <= self.sign * rules.value:
             return f"Reached stop.value = {rules.value:g}."
         if tally.generations >= self.generations:
@@ -69,11 +69,13 @@ class StopRules:
             return f"Reached stop.evaluations = {self.evaluations}."
         if best and rules.patience and tally.generations - best["generation"] > rules.patience:
             return f"Reached stop.patience = {rules.patience}."
-        if best and rules.seconds and seconds >= rules.seconds:
-            return f"Reached stop.seconds = {rules.seconds:g}."
         if tally.idle_generations >= IDLE_GENERATIONS:
             return f"The last {IDLE_GENERATIONS} generations bred nothing new."
         return None
+
+    def time_is_up(self, seconds: float) -> str | None:
+        limit = self.settings.seconds
+        return f"Reached stop.seconds = {limit:g}." if limit and seconds >= limit else None
 
     def share_done(self, tally: Tally, seconds: float, under_way: tuple[int, int]) -> float | None:
         """How near the first certain stop is, from 0 to 1. None if no stop is certain.

@@ -8,9 +8,9 @@ from typing import Literal
 from evolve.errors import InputError, RunFailed, as_input_error
 from evolve.networks import model_file
 from evolve.networks.model import Model, ModelError
-from evolve.store.database import FILE_NAME
-from evolve.store.files import MODEL_NAME, write_whole
-from evolve.store.status import read_status
+from evolve.store.base import MODEL_FILE
+from evolve.store.directory import DirectoryStore, write_whole
+from evolve.store.run import StoredRun
 
 log = logging.getLogger(__name__)
 
@@ -20,20 +20,28 @@ EXPORTED_ENDINGS = {"c": (".c", ".h"), "onnx": (".onnx",)}
 def load_model(path: str | PathLike[str]) -> Model:
     """Load the model of a run directory, or a model file. Needs neither Ray nor Numba."""
     path = Path(path)
-    if path.is_dir():
-        if not (path / MODEL_NAME).exists():
-            raise InputError(
-                f"{path} has no model: the run is {read_status(path).state}. "
-                f"`evolve resume {path} --finish` builds one from the best so far."
-            )
-        if (path / FILE_NAME).exists() and not read_status(path).has_product:
-            log.warning(
-                f"The search has found a better individual since this model was built. "
-                f"`evolve resume {path} --finish` builds a model from that one."
-            )
-        path /= MODEL_NAME
+    file = path / MODEL_FILE if path.is_dir() else path
+    store, digest = DirectoryStore(file.parent), None
+    if path.is_dir() and not file.exists():
+        raise InputError(
+            f"{path} has no model: the run is {StoredRun(store).state}. "
+            f"`evolve resume {path} --finish` builds one from the best so far."
+        )
+    if file.name == MODEL_FILE and store.exists():
+        try:
+            run = StoredRun(store)
+        except InputError:
+            if path.is_dir():
+                raise
+        else:
+            digest = run.facts.get("product", {}).get("model")
+            if not run.product:
+                log.warning(
+                    f"The search has found a better individual since this model was built. "
+                    f"`evolve resume {file.parent} --finish` builds a model from that one."
+                )
     with as_input_error(ModelError):
-        return model_file.load(path)
+        return model_file.load(file, digest)
 
 
 def export_model(path: Path, form: Literal["c", "onnx"], out: Path) -> None:

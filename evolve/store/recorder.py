@@ -1,26 +1,87 @@
-"""What a driver can write to its run."""
+"""Writing a run: a driver's changes are queued, and committed a few times a second by a thread.
+
+Queuing a change is a single step, and each commit is a transaction. So the store always holds a
+state that the driver was in, whenever a signal or a kill arrives.
+"""
 
 import json
 import logging
-from pathlib import Path
+import math
+import os
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Worker
-from evolve.figures import Figures
-from evolve.store.records import Arrays, Generation, Notes, Outcomes, Tally, pack, pack_arrays
-from evolve.store.writer import Change, Row, Writer, json_row
+from evolve.store.base import Change, Key, Row, RunStore, Session, StoreBusy
+from evolve.store.records import (
+    STATE,
+    Arrays,
+    Generation,
+    Notes,
+    Outcomes,
+    Tally,
+    pack,
+    pack_arrays,
+)
+from evolve.store.run import StoredRun
 
 log = logging.getLogger(__name__)
 
-STATE = "state"  # the GA's entry among the named arrays
+COMMIT_SECONDS = 0.4
+OVERDUE_SECONDS = 0.8
+HEARTBEAT_SECONDS = 1.0
+FIRST_COMMIT_PATIENCE_SECONDS = 30
+LAST_NUMBER = 2**62
+PROGRESS_TABLES = ("facts", "arrays", "workers", "generations", "open_broods", "open_outcomes")
+
+# A row is encoded only when it is committed, since a later change often replaces it first.
+LazyRow = Callable[[], Row]
 
 
-class Recorder(Writer):
-    """Arguments are encoded later, so they must not change once given."""
+class Recorder:
+    """One session of a run. What it is given must not change afterwards."""
 
-    def __init__(self, path: Path, session: int, workers: list[Worker]) -> None:
-        super().__init__(path, session)
+    def __init__(
+        self,
+        store: RunStore,
+        earlier: StoredRun | None,
+        facts: Mapping[str, Any],
+        options: Mapping[str, Any],
+        starts_over: bool,
+    ) -> None:
+        self._store, now = store, time.time()
+        number = earlier.session.id + 1 if earlier else 1
+        host, asked = socket.gethostname(), json.dumps(options)
+        self._session = Session(number, host, os.getpid(), now, asked, now, "running", None)
+        workers = earlier.workers if earlier and not starts_over else []
         self._workers = {worker: number for number, worker in enumerate(workers)}
+        self._shows_open_generations = True
+        self._queue: deque[Change[LazyRow]] = deque()
+        self._unwritten: Change[LazyRow] = Change()
+        self._committing = threading.RLock()
+        self._tried_at = self._committed_at = time.monotonic()
+        self._failure: Exception | None = None
+        self._closing = threading.Event()
+
+        cleared = dict.fromkeys(PROGRESS_TABLES, range(0)) if starts_over else {}
+        self._queue.append(Change({"facts": _fact_rows(facts)}, cleared))
+        if not self.commit(FIRST_COMMIT_PATIENCE_SECONDS):
+            raise InputError(f"Cannot write to {store.name}: another program holds it open.")
+        self._thread = threading.Thread(target=self._keep_committing, daemon=True)
+        self._thread.start()
+
+    # What a driver records
+
+    def save_facts(self, **facts: Any) -> None:
+        self._add(Change({"facts": _fact_rows(facts)}))
+
+    def save_arrays(self, name: str, arrays: Arrays) -> None:
+        self._add(Change({"arrays": {(name,): _arrays_row(arrays)}}))
 
     def worker_id(self, worker: Worker) -> int:
         if worker not in self._workers:
@@ -30,60 +91,145 @@ class Recorder(Writer):
                     f"{worker.host} has {worker.platform}, but the run began on {platforms[0]}. "
                     "Its results may differ in their last bits, and the history with them."
                 )
-            self.queue({("workers", len(self._workers)): lambda: worker})
+            self._add(Change({"workers": {(len(self._workers),): lambda: worker}}))
             self._workers[worker] = len(self._workers)
         return self._workers[worker]
 
-    def asked(self, generation: int, brood: Arrays) -> None:
-        self.queue({("open_broods", generation): _arrays_row(brood)})
+    def save_brood(self, generation: int, brood: Arrays) -> None:
+        self._add(Change({"open_broods": {(generation,): _arrays_row(brood)}}))
 
-    def evaluated(self, generation: int, outcomes: Outcomes, notes: Notes) -> None:
-        key = "open_outcomes", generation, int(outcomes["position"][0])
-        self.queue({key: lambda: (pack(outcomes), json.dumps(notes))})
+    def save_outcomes(self, generation: int, outcomes: Outcomes, notes: Notes) -> None:
+        self._add(Change({"open_outcomes": _outcome_rows([(generation, outcomes, notes)])}))
 
-    def completed(
-        self, generation: Generation, leaders: tuple[float, float], tally: Tally, state: Arrays
-    ) -> None:
-        change = _shown(generation, leaders, tally)
-        change["facts", "checkpoint"] = json_row(vars(tally))
-        change["arrays", STATE] = _arrays_row(state)
-        self.queue(change, first_open=tally.generations)
+    def replace_outcomes(self, batches: Sequence[tuple[int, Outcomes, Notes]]) -> None:
+        """In place of all that was saved of the open generations."""
+        self._add(Change({"open_outcomes": _outcome_rows(batches)}, {"open_outcomes": range(0)}))
 
-    def cut_short(self, generation: Generation, leaders: tuple[float, float], tally: Tally) -> None:
-        """Show the start of a generation, which stays open for a later driver to complete."""
-        self.queue(_shown(generation, leaders, tally))
-
-    def clocked(self, checkpoint: Tally, shown: Tally) -> None:
-        rows = json_row(vars(checkpoint)), json_row(vars(shown))
-        self.queue({("facts", "checkpoint"): rows[0], ("facts", "tally"): rows[1]})
-
-    def advised(self, advice: str) -> None:
-        self.queue({("facts", "usage"): json_row(advice)})
-
-    def noted(self, name: str, arrays: Arrays) -> None:
-        self.queue({("arrays", name): _arrays_row(arrays)})
-
-    def produced(self, product: dict[str, Any], figures: Figures) -> None:
-        self.queue(
-            {("facts", "product"): json_row(product), ("facts", "figures"): json_row(figures)}
+    def save_closed(self, generation: Generation, tally: Tally, state: Arrays) -> None:
+        still_open = range(tally.generations, LAST_NUMBER)
+        change = Change(
+            {
+                "generations": _generation_row(generation, tally),
+                "facts": _fact_rows({"tally": vars(tally), "checkpoint": vars(tally)}),
+                "arrays": {(STATE,): _arrays_row(state)},
+            },
+            {"open_broods": still_open, "open_outcomes": still_open},
         )
+        if self._shows_open_generations:
+            change.keep["generations"], self._shows_open_generations = (
+                range(generation.number),
+                False,
+            )
+        self._add(change)
+
+    def save_cut_short(self, generations: Sequence[tuple[Generation, Tally]]) -> None:
+        """Show what is known of the open generations. They stay open, for a later driver."""
+        change = Change(
+            {"generations": {}, "facts": _fact_rows({"tally": vars(generations[-1][1])})},
+            {"generations": range(generations[0][0].number)},
+        )
+        for generation, tally in generations:
+            change.rows["generations"] |= _generation_row(generation, tally)
+        self._shows_open_generations = True
+        self._add(change)
+
+    # Committing
+
+    def check(self) -> None:
+        """Raise whatever has kept the thread from committing."""
+        if self._failure:
+            raise self._failure
+
+    def commit(self, patience: float = math.inf) -> bool:
+        """Write everything now, waiting up to `patience` seconds for readers to let go."""
+        started, has_warned = time.monotonic(), False
+        while not self._try_commit():
+            self.check()
+            waited = time.monotonic() - started
+            if waited > 1 and not has_warned:
+                log.warning(f"Another program holds {self._store.name} open, so saving must wait.")
+                has_warned = True
+            if waited > patience:
+                return False
+        return True
+
+    def end(self, state: str, message: str, patience: float = math.inf) -> None:
+        self.close()
+        readable = message.encode(errors="replace").decode()
+        self._session = self._session._replace(state=state, message=readable)
+        self.commit(patience)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+    def _add(self, change: Change[LazyRow]) -> None:
+        self._queue.append(change)
+        # An objective that holds the GIL starves the thread.
+        if time.monotonic() - self._tried_at > OVERDUE_SECONDS:
+            self._try_commit()
+        self.check()
+
+    def _keep_committing(self) -> None:
+        while not self._closing.wait(COMMIT_SECONDS):
+            is_due = time.monotonic() - self._committed_at > HEARTBEAT_SECONDS
+            if self._queue or self._unwritten.rows or is_due:
+                self._try_commit()
+
+    def _try_commit(self) -> bool:
+        with self._committing:
+            self._tried_at = time.monotonic()
+            for _ in range(len(self._queue)):
+                self._unwritten.extend(self._queue[0])
+                self._queue.popleft()  # last, so that an interruption here loses nothing
+            rows = {
+                table: {key: encode() for key, encode in lazy_rows.items()}
+                for table, lazy_rows in self._unwritten.rows.items()
+            }
+            session = self._session._replace(heartbeat=time.time())
+            rows["sessions"] = {session[:1]: session[1:]}
+            try:
+                self._store.append(Change(rows, self._unwritten.keep))
+            except StoreBusy:
+                return False
+            except (RunFailed, InputError) as failure:
+                self._failure = failure
+                return False
+            self._unwritten, self._committed_at = Change(), time.monotonic()
+            return True
 
 
-def _arrays_row(arrays: Arrays) -> Row:
-    return lambda: [pack_arrays(arrays)]
+def _fact_rows(facts: Mapping[str, Any]) -> dict[Key, LazyRow]:
+    def row(value: object) -> LazyRow:
+        return lambda: (json.dumps(value),)
+
+    return {(name,): row(value) for name, value in facts.items()}
 
 
-def _shown(generation: Generation, leaders: tuple[float, float], tally: Tally) -> Change:
-    # Packed here, since the writer's thread would wait for the GIL after each call to zlib.
+def _arrays_row(arrays: Arrays) -> LazyRow:
+    return lambda: (pack_arrays(arrays),)
+
+
+def _outcome_rows(batches: Sequence[tuple[int, Outcomes, Notes]]) -> dict[Key, LazyRow]:
+    def row(outcomes: Outcomes, notes: Notes) -> LazyRow:
+        return lambda: (pack(outcomes), json.dumps(notes))
+
+    return {
+        (generation, int(outcomes["position"][0])): row(outcomes, notes)
+        for generation, outcomes, notes in batches
+        if len(outcomes)
+    }
+
+
+def _generation_row(generation: Generation, tally: Tally) -> dict[Key, LazyRow]:
+    # Packed here, since the thread would wait for the GIL after each call to zlib.
     row = (
         tally.evaluations,
         tally.best["values"][0] if tally.best else None,
-        *leaders,
+        generation.leader,
+        generation.median,
         pack(generation.outcomes),
         json.dumps(generation.notes),
         pack(generation.genes),
     )
-    return {
-        ("generations", generation.number): lambda: row,
-        ("facts", "tally"): json_row(vars(tally)),
-    }
+    return {(generation.number,): lambda: row}

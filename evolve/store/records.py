@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 Arrays = Mapping[str, NDArray[Any]]
 Outcomes = NDArray[np.void]  # of `outcome_type`, one for each individual
+
+STATE = "state"  # the method's entry among the named arrays
 
 
 class Outcome(IntEnum):
@@ -41,7 +43,9 @@ def outcome_type(objectives: int) -> np.dtype[np.void]:
 
 class Note(TypedDict, total=False):
     cause: str
-    metrics: dict[str, float]
+    metrics: dict[str, float | str]
+    constraints: list[float]  # of a noisy objective, where their means matter
+    score_label: str  # of a command, until the run has settled on one
 
 
 Notes = dict[int, Note]  # by position
@@ -58,6 +62,8 @@ class Generation:
     genes: NDArray[np.float64]
     outcomes: Outcomes
     notes: Notes
+    leader: float | None = None  # the value of its best individual,
+    median: float | None = None  # and of its middle one
 
 
 class Best(TypedDict):
@@ -65,9 +71,10 @@ class Best(TypedDict):
     violation: float
     genes: dict[str, Any]
     row: list[float | None]  # the genes as the problem takes them; None where inactive
-    metrics: dict[str, float]
+    metrics: dict[str, float | str]
     generation: int
     index: int
+    is_mean: NotRequired[bool]  # of repeats, which its metrics then describe
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,7 @@ class Tally:
     front: list[tuple[list[float], list[float]]] = field(default_factory=list)
     metric_names: list[str] = field(default_factory=list)
     has_violations: bool = False
+    score_label: str | None = None  # what a command prints before its score
 
 
 def pack(array: NDArray[Any]) -> bytes:
@@ -97,12 +105,14 @@ def unpack(blob: bytes, dtype: np.dtype[Any] | str) -> NDArray[Any]:
 
 def pack_arrays(arrays: Arrays) -> bytes:
     buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
+    np.savez(buffer, **arrays)  # type: ignore[arg-type]
     return buffer.getvalue()
 
 
 def unpack_arrays(blob: bytes) -> Arrays:
-    return dict(np.load(io.BytesIO(blob), allow_pickle=False))
+    archive = np.load(io.BytesIO(blob), allow_pickle=False)
+    # Under NumPy 2.1, format 1 has an argument of `savez` among its arrays.
+    return {name: archive[name] for name in archive if name != "allow_pickle"}
 
 
 def unpack_notes(text: str) -> Notes:

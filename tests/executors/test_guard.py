@@ -1,10 +1,12 @@
 """A bad evaluation costs only itself: real exceptions, crashes and hangs, on real Ray."""
 
 import json
+import multiprocessing
 import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -47,7 +49,7 @@ def test_each_kind_of_failure_costs_its_individual_alone():
         "-inf": "returned -inf",
         **dict.fromkeys(["sleep", "spin", "native", "child"], "Timed out after 3 s"),
     }
-    write_config([*causes, "fine", "crash once"], 'timeout = 3\nmemory = "300MB"')
+    write_config([*causes, "fine", "crash once"], 'timeout = 3\nmemory = "300MB"\nrecheck = false')
     done = complete("run", "run.toml", "--out", "run", "--workers", 3)
     assert done.returncode == 0, done.stderr
     assert "chatter" in done.stderr and "chatter" not in done.stdout
@@ -63,6 +65,8 @@ def test_each_kind_of_failure_costs_its_individual_alone():
     assert (evaluated["fine"]["value"], evaluated["crash once"]["value"]) == ("4.0", "10.0")
     assert (status("run")["failures"], status("run")["best"]["genes"]) == (13, {"how": "fine"})
     tries = Counter(Path("tries").read_text().splitlines())
+    assert tries.pop("fine") <= 3  # it may be tried again, to rule out an outage
+    del evaluated["fine"]
     assert tries == dict.fromkeys(evaluated, 1) | {"segfault": 3, "killed": 3, "crash once": 2}
     assert child_is_gone()
 
@@ -89,7 +93,7 @@ def test_it_uses_the_callers_ray_and_leaves_it_running():
     program = """
 import os, ray, evolve
 from evolve.executors.ray_session import ray_session
-with ray_session(None, 2, shows_output=False):
+with ray_session(None, 2):
     job = ray.get_runtime_context().get_job_id()
     for offset in (1, 2):
         f = lambda g: {"value": g["x"] + offset, "pid": os.getpid()}
@@ -121,3 +125,51 @@ def test_what_cannot_work_is_refused_once_and_clearly():
     assert not Path("runs").exists()
     done = complete("run", "run.toml", "--set", "evaluation.gpus=99")
     assert done.returncode == 1 and "needs 1 CPU and 99 GPU, but the most" in done.stderr
+
+
+def test_every_printed_line_arrives_once_and_while_the_evaluation_runs():
+    Path("talker.py").write_text("""
+import ctypes, pathlib, sys, time
+def f(genes):
+    for line in range(2):
+        print("same line")
+        print("own line", genes["n"], line, file=sys.stderr)
+    ctypes.CDLL(None).puts(b"native line")
+    if genes["n"] == 7:
+        print("waiting")
+        while not pathlib.Path("heard").exists():
+            time.sleep(0.05)
+        print(("x" * 999 + "\\n") * 20_000, end="")
+    return 1
+""")
+    Path("run.toml").write_text(
+        '[problem]\nkind = "function"\nobjective = "talker.py:f"\n[evaluation]\nrecheck = false\n'
+        '[genes]\nn = { type = "int", low = 1, high = 20 }\n'
+    )
+    lines = Counter()
+    with process("run", "run.toml", "--workers", 2) as driver:
+        for line in driver.stderr:
+            lines[line.rstrip()] += 1
+            if line == "waiting\n":
+                Path("heard").touch()
+    assert (lines["same line"], lines["native line"], lines["x" * 999]) == (40, 20, 20_000)
+    assert all(lines[f"own line {n} {line}"] == 1 for n in range(1, 21) for line in range(2))
+
+
+def test_memory_that_forked_children_share_counts_once():
+    def f(genes):
+        shared = b"x" * 200_000_000
+        with multiprocessing.get_context("fork").Pool(4):
+            time.sleep(1)
+        return len(shared)
+
+    assert evolve.minimize(f, {"x": 1}, memory="600MB", recheck=False).value == 200_000_000
+
+
+def test_the_rerun_of_a_noisy_winner_has_the_timeout_too(caplog):
+    script = (
+        f"echo >> {Path.cwd()}/calls; test $(wc -l < {Path.cwd()}/calls) -gt 1 && sleep 999; echo 1"
+    )
+    problem = {"kind": "command", "command": ["sh", "-c", script], "noisy": True}
+    config = {"problem": problem, "genes": {"x": 1}, "evaluation": {"timeout": 2, "recheck": False}}
+    assert evolve.run(config, "run").value == 1 and "Timed out" in caplog.text

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from evolve.executors.janitor import MARK_PREFIX
+from evolve.sandbox.janitor import MARK_PREFIX
 from tests.spy import read_log, spied
 from tests.support import (
     PAPER,

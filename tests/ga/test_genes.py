@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evolve.ga.genes import Choice, Float, Int
+from evolve import InputError
+from evolve.ga.genes import Choice, Float, Int, Permutation
 from evolve.ga.space import Space, named_values
 
 UNITS = np.array([0, 1e-17, 0.1, 0.5, 0.9, 1 - 1e-16, 1])
@@ -47,4 +48,23 @@ def test_values_come_back_in_the_users_types():
 )
 def test_impossible_genes_are_refused(make):
     with pytest.raises(ValueError):
+        make()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Float(1, 10, 1), "evolve.Float: log: it is true or false, not 1"),
+        (lambda: Float(2, 1), r"evolve.Float: low \(2.0\) is above high"),
+        (lambda: Float("a", 1), "evolve.Float: low: should be a valid number"),
+        (lambda: Float(1), "evolve.Float: high must be given"),
+        (lambda: Float(0, 1, size=3), "evolve.Float: it takes only low, high, log"),
+        (lambda: Int(1, 2.5), "evolve.Int: high: should be a valid integer"),
+        (lambda: Choice("abc"), "evolve.Choice: options: give a list of options, not 'abc'"),
+        (lambda: Choice("a", "b"), "evolve.Choice: "),
+        (lambda: Permutation(0), "evolve.Permutation: items: give from 1"),
+    ],
+)
+def test_a_bad_argument_gets_one_sentence(make, message):
+    with pytest.raises(InputError, match=message):
         make()

@@ -5,7 +5,7 @@ import pytest
 
 import evolve
 from evolve import Choice, Float, Int
-from tests.support import rows, status
+from tests.support import cli, rows, status
 
 
 def run(script, *arguments, genes=None, out="run", generations=3, **problem):
@@ -84,3 +84,65 @@ def test_mistakes_are_refused_before_anything_runs():
         with pytest.raises(evolve.InputError, match=message):
             run("echo 1", *arguments, **problem)
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo cost = $1; echo Elapsed time: 0.02",
+        "echo cost = $1; echo Warnings: 0",
+        "echo $1; echo Warnings: 0",
+        "echo drag = $1 N; echo lift = 0",
+        "echo cost $1; echo cells: 0",
+        "echo drag = $1; case $1 in 0.[5-9]*) echo warning: 0;; esac",
+        "echo residual: 0; case $1 in 0.[0-4]*) echo cost = $1;; esac",
+    ],
+)
+def test_ambiguous_output_asks_for_a_pattern(script):
+    with pytest.raises(evolve.RunFailed, match=r"problem\.pattern"):
+        run(script, "{x}")
+
+
+def test_a_run_that_asked_for_a_pattern_goes_on_with_one():
+    with pytest.raises(evolve.RunFailed):
+        run("echo drag = $1; case $1 in 0.[0-2]*) echo warning: 0;; esac", "{x}")
+    result = evolve.resume("run", overrides={"problem.pattern": r"drag = (\S+)"}, executor="inline")
+    assert (result.value, result.failures) == (result.genes["x"], 0)
+
+
+@pytest.mark.parametrize(
+    ("script", "label"),
+    [
+        ("echo iterations: 50; echo cost = $1", "cost"),
+        ("echo Solver 2.1 starting; echo drag at $1: $1", "drag at #"),
+        ("echo step 1 loss: 9; echo step 2 loss: $1", "step # loss"),
+    ],
+)
+def test_a_clear_label_is_taken_and_shown(script, label):
+    result = run(script, "{x}")
+    assert (result.value, result.failures) == (result.genes["x"], 0)
+    assert f"({label}, in generation" in cli("status", "run").stdout
+
+
+def test_once_the_label_is_settled_a_warning_is_passed_over_and_a_cut_off_output_fails():
+    script = """
+    echo residual: -1
+    case $1 in 0.00[5-9]*) exit;; esac
+    echo cost = $1
+    case $1 in 0.00[0-4]*) echo warnings: -2;; esac"""
+    result = run(script, "{x}", generations=12)
+    assert 0 <= result.value == result.genes["x"] < 0.005
+    for row in rows("run"):
+        assert (
+            row["value"] == ("" if 0.005 <= float(row["x"]) < 0.01 else row["x"]) or "e" in row["x"]
+        )
+
+
+def test_a_failure_keeps_what_it_said_on_standard_output():
+    with pytest.raises(evolve.RunFailed, match=r"status 3\. It printed: no licence"):
+        run("echo starting; echo no licence; exit 3")
+
+
+def test_a_flood_of_output_is_not_written_to_disk():
+    script = 'head -c 50000000 /dev/zero | tr "\\0" "\\n"; echo "$(du -sk .. | cut -f1)"'
+    assert run(script, genes={"x": 1}).value < 1000

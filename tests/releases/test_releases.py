@@ -5,6 +5,9 @@ import io
 import json
 import runpy
 import shutil
+import sqlite3
+import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -76,3 +79,21 @@ def test_a_run_is_extended_and_keeps_its_history(run):
     if kind != "callable":
         assert cli("resume", run, "--executor=inline").returncode == 0
     assert history(run) == extended
+
+
+def test_a_changed_digit_in_a_model_is_noticed_by_its_runs_digest():
+    path = Path("table-finished/model.json")
+    path.write_text(path.read_text().replace("0.1", "0.3", 1))
+    for model in (path, path.parent):
+        assert "is damaged" in cli("predict", model, "table.csv").stderr
+
+
+def test_a_run_made_under_numpy_2_1_resumes():
+    """There, `savez` took its argument `allow_pickle` for one more array."""
+    with closing(sqlite3.connect("paper-finished/run.sqlite")) as database, database:
+        (blob,) = database.execute("SELECT npz FROM arrays WHERE name = 'state'").fetchone()
+        np.savez(buffer := io.BytesIO(), **np.load(io.BytesIO(blob)))
+        with zipfile.ZipFile(buffer, "a") as archive, archive.open("allow_pickle.npy", "w") as file:
+            np.save(file, False)
+        database.execute("UPDATE arrays SET npz = ? WHERE name = 'state'", (buffer.getvalue(),))
+    assert evolve.resume("paper-finished", overrides={"stop.generations": 5}).generations == 5

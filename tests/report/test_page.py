@@ -9,7 +9,8 @@ import evolve
 from evolve.report.census import Census
 from evolve.report.search_panels import diversity_panels, gene_panels
 from evolve.store import history as history_module
-from evolve.store.history import History
+from evolve.store.directory import DirectoryStore
+from evolve.store.run import StoredRun
 from tests.report.browser import chromium, visit
 from tests.support import (
     CONFIGS,
@@ -153,7 +154,7 @@ def test_the_census_agrees_with_the_history_across_pages(monkeypatch):
     monkeypatch.setattr(history_module, "PAGE_BYTES", 5000)
     genes = {"x": evolve.Int(0, 999), "y": evolve.Int(0, 999), "k": evolve.Choice(["a", "b"])}
     evolve.minimize(lambda g: g["x"] + g["y"] / 1000, genes, out="run", evaluations=2500)
-    history, listed = History(Path("run")), rows("run", timings=True)
+    history, listed = StoredRun(DirectoryStore("run")), rows("run", timings=True)
     census = Census(history)
     assert len({tuple(row) for row, _ in census.sample}) == 2000
     assert all(outcome["values"][0] == x + y / 1000 for (x, y, _), outcome in census.sample)

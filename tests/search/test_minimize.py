@@ -29,7 +29,8 @@ def test_mixed_genes_reach_their_optimum_with_an_exact_budget_and_no_repeats():
     seen = []
     result = evolve.minimize(lambda g: seen.append(g) or bowl(g), MIXED, evaluations=1500)
     assert result.genes == {"x": pytest.approx(1), "r": pytest.approx(1e-4), "n": 37, "k": "c"}
-    assert len(set(map(repr, seen))) == len(seen) == result.evaluations == 1500
+    assert len(set(map(repr, seen))) == len(seen[:-2]) == result.evaluations == 1500
+    assert seen[-2:] == [result.genes, seen[0]]  # the recheck
     assert result.value == min(map(bowl, seen))
     assert {tuple(map(type, g.values())) for g in seen} == {(float, float, int, str)}
     assert result.directory is None and not list(Path().iterdir())
@@ -98,12 +99,14 @@ def f(genes):
     return genes["n"]
 """)
     problem = {"kind": "function", "objective": "flaky.py:f"}
-    config = {"problem": problem, "genes": {"n": Int(1, 4)}, "evaluation": {"retries": 2}}
+    evaluation = {"retries": 2, "recheck": False}
+    config = {"problem": problem, "genes": {"n": Int(1, 4)}, "evaluation": evaluation}
     assert evolve.run(config, "run", executor="inline").value == 2
     Path("mended").touch()
     assert evolve.resume("run", executor="inline").value == 2
     assert evolve.resume("run", executor="inline", retry_failed=True).value == 1
-    assert sorted(Path("tries").read_text()) == list("1111234")
+    tries = Path("tries").read_text()
+    assert tries.count("1") == 4 and set(tries) == set("1234")
 
 
 @pytest.mark.parametrize("method", ["adaptive", "classic"])
@@ -141,7 +144,7 @@ def test_feasible_comes_before_infeasible_and_metrics_are_recorded():
 
     result = evolve.minimize(f, SQUARE, evaluations=1500, out="run")
     assert result.value == pytest.approx(6 - 0.1 * 2**0.5, abs=1e-4) and result.violation == 0
-    assert result.metrics == {"away": pytest.approx(0.1, abs=1e-4)}
+    assert result.metrics == {"away": pytest.approx(0.1, abs=1e-4), "label": "x"}
     first = rows("run")[0]
     assert float(first["violation"]) == float(first["away"]) - 0.1
     evolve.minimize(

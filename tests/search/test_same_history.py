@@ -68,6 +68,20 @@ KINDS = {
         kills=4,
         kills_in_finish=0,
     ),
+    "vectorised": Kind(
+        arguments(
+            "function.toml",
+            f"problem.objective={ROOT}/tests/objectives.py:quadratic_form",
+            "problem.vectorized=true",
+            "problem.batch=5",
+            "ga.population=25",
+            "stop.evaluations=200",
+            "evaluation.timeout=none",
+        ),
+        delay=0.25,
+        kills=2,
+        kills_in_finish=0,
+    ),
     "command": Kind(
         arguments(
             "command.toml",

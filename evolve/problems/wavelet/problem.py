@@ -9,7 +9,7 @@ import numpy as np
 from evolve.data.dataset import Dataset, Floats, range_of
 from evolve.data.saturation import saturation
 from evolve.errors import InputError, RunFailed
-from evolve.evaluation import Batch, Failure, Results
+from evolve.evaluation import Batch, Failure, Metrics, Results
 from evolve.ga.genes import Gene
 from evolve.networks.model import Model
 from evolve.problems.base import Notebook, Problem, Product
@@ -67,7 +67,8 @@ class WaveletProblem(Problem):
         return Folds(dataset, reach, self._settings.horizon or usual)
 
     def evaluate(self, batch: Batch) -> Results:
-        epochs, folds, values, metrics = self._settings.epochs, self._folds, [], {}
+        epochs, folds, values = self._settings.epochs, self._folds, []
+        metrics: dict[int, Metrics] = {}
         for row, genes in enumerate(batch.genes):
             training = self._training(genes)
             size = training.design.structure.parameters

@@ -10,7 +10,7 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
@@ -53,10 +53,8 @@ class Janitor:
             self._process.communicate()  # closes its input, and waits for its output to close
 
 
-def _tidy(mark: str, directory: str) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm signals every process of a job
-    if hasattr(os, "fork") and os.fork():  # Ray kills the children of a worker that it stops
-        os._exit(0)
+def kill_marked(mark: str, sessions: Collection[int] = ()) -> None:
+    """Kill each process that has this variable or is in these sessions, and its children."""
     import psutil
 
     def is_marked(process: psutil.Process) -> bool:
@@ -67,13 +65,21 @@ def _tidy(mark: str, directory: str) -> None:
             return is_member or mark in process.environ()
         return False
 
-    sessions = set(map(int, sys.stdin))
     while marked := list(filter(is_marked, psutil.process_iter())):
         for process in marked:
             with suppress(psutil.Error):
                 children = process.children()  # which may have environments of their own
                 process.kill()
                 marked += children
+
+
+def _tidy(mark: str, directory: str) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm signals every process of a job
+    if hasattr(os, "fork") and os.fork():  # Ray kills the children of a worker that it stops
+        os._exit(0)
+    import psutil  # noqa: F401 (loaded while there is time to spare)
+
+    kill_marked(mark, set(map(int, sys.stdin)))
     shutil.rmtree(directory, ignore_errors=True)
     os._exit(0)
 

@@ -1,0 +1,108 @@
+"""Finding the score in what a program printed.
+
+Without `problem.pattern`, the score is on the last line: JSON, or numbers that may follow a label.
+Programs also print times, counts and warnings in that form, so a run settles on one label in its
+first generation, and only if the output leaves no doubt.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from evolve.errors import RunFailed
+from evolve.evaluation import Failure
+
+NUMBER = re.compile(r"(?<![a-z_])[-+]?(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?", re.IGNORECASE)
+LABELLED = re.compile(r"([^:=]*)[:=](.*)")
+# Labels that say that a number is the score, and labels that say that it is about the run.
+SCORE_WORDS = re.compile(r"\b(cost|score|objective|fitness|loss|result|value)\b", re.IGNORECASE)
+REMARK_WORDS = re.compile(
+    r"\b(elapsed|time|took|seconds|duration|runtime|warnings?|errors|iterations|steps|exit|status"
+    r"|memory|done|finished|pid)\b",
+    re.IGNORECASE,
+)
+ASK_FOR_PATTERN = (
+    "Say which number is the score with problem.pattern, as in pattern = 'cost = (\\S+)'. "
+    "A run can be resumed with it."
+)
+
+
+class Score(NamedTuple):
+    answer: Any
+    label: str | None  # empty for bare numbers or JSON, and None if a pattern found it
+
+
+def score_by_pattern(output: str, pattern: str) -> Score:
+    matches = list(re.finditer(pattern, output, re.MULTILINE))
+    numbers = _numbers(matches[-1].groups() or [matches[-1][0]]) if matches else None
+    if numbers is None:
+        raise Failure("The command printed no score for problem.pattern.")
+    return Score(numbers, None)
+
+
+def score_by_label(output: str, label: str | None, gene_texts: Iterable[str]) -> Score:
+    """`label` is the run's, or None while it has none. `gene_texts` may be part of a label."""
+    texts = sorted(filter(None, gene_texts), key=len, reverse=True)
+    lines = [line.strip() for line in output.strip().splitlines()] or [""]
+    last = _read_line(lines[-1], texts)
+    if last and last.label == label:
+        return last
+    if label:
+        # A remark may follow the score. Several such lines would be progress that was cut off.
+        scores = (_read_line(line, texts) for line in lines)
+        own = [score for score in scores if score and score.label == label]
+        if len(own) == 1:
+            return own[0]
+        raise Failure(f"The command's output did not end with its {label!r}.")
+    if last is None or label is not None:
+        raise Failure(
+            "The command printed no score on its last line; problem.pattern finds others."
+        )
+    if last.label and (rival := _rival_line(last.label, lines[:-1], texts)):
+        raise RunFailed(
+            f"The command printed {rival[:100]!r} and then {lines[-1][:100]!r}, and either could "
+            f"be its score. {ASK_FOR_PATTERN}"
+        )
+    return last
+
+
+def _read_line(line: str, gene_texts: list[str]) -> Score | None:
+    with suppress(ValueError, RecursionError):
+        return Score(json.loads(line), "")
+    label, rest = _split(line, gene_texts)
+    numbers = _numbers(re.findall(r"[^\s,;]+", rest))
+    return None if numbers is None else Score(numbers, label)
+
+
+def _split(line: str, gene_texts: list[str]) -> tuple[str, str]:
+    """Parts of a label that change with the individual are replaced, so that labels compare."""
+    if not (match := LABELLED.fullmatch(line)):
+        return "", line
+    label = " ".join(match[1].split())
+    for text in gene_texts:
+        label = re.sub(rf"(?<!\w){re.escape(text)}(?!\w)", "#", label)
+    return NUMBER.sub("#", label)[:100], match[2]
+
+
+def _rival_line(label: str, earlier: list[str], gene_texts: list[str]) -> str | None:
+    """The latest of the earlier lines that might just as well hold the score."""
+    is_remark = REMARK_WORDS.search(label.replace("_", " "))
+    is_named_score = SCORE_WORDS.search(label.replace("_", " ")) and not is_remark
+    for line in reversed(earlier):
+        other, rest = _split(line, gene_texts)
+        if other == label or not NUMBER.search(rest):
+            continue
+        if is_remark or SCORE_WORDS.search(line.replace("_", " ")):
+            return line
+        looks_like_score = _read_line(line, gene_texts) or (other and NUMBER.match(rest.strip()))
+        if looks_like_score and not is_named_score and not REMARK_WORDS.search(other):
+            return line
+    return None
+
+
+def _numbers(words: Iterable[str]) -> list[float] | None:
+    with suppress(ValueError, TypeError):
+        return [float(re.sub("[dD]", "e", word)) for word in words] or None  # Fortran has 1.5D-3
+    return None

@@ -1,0 +1,1 @@
+"""Running a user's code: its files as they were at the start, its output, and its limits."""

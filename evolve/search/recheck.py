@@ -1,0 +1,236 @@
+"""Scoring individuals again, outside the history, to learn whether the stored scores still hold.
+
+No digest can see all that an objective depends on, so a change is noticed by its effect. The same
+evidence shows that an objective is random, or that it has stopped working altogether.
+"""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from evolve.evaluation import Batch, Evaluated, Results
+from evolve.executors.base import Executor
+from evolve.ga.genes import Floats
+from evolve.store.records import Best, Outcome, Outcomes
+
+log = logging.getLogger(__name__)
+
+REFERENCES = 9  # the individuals that may be scored again: the best, and the run's first successes
+QUICK_SECONDS = 0.25  # an objective this quick is always tried on two of them
+FREE_SECONDS = 60.0  # a recheck may always take this long,
+TIME_SHARE = 0.05  # or this share of the time searched since the last one
+# Relative, and then absolute for scores of order 1. Another CPU, or another size of a vectorised
+# call, rounds differently, perhaps in float32.
+STRICT_TOLERANCE, LOOSE_TOLERANCE = (1e-9, 1e-14), (1e-4, 1e-9)
+# A score has moved if it is this many times further from the stored one than from a second try.
+# Noise alone does that to a quarter of the scores at most, and so to 8 of 9 once in 10,000 times.
+MOVED_RATIO, MOVED_SCORES = 3, 8
+STEADY_TRIES = 4  # that must agree, before a different score is taken for a change and not for luck
+MEAN_REPEATS = 10
+FALSE_OUTAGE_CHANCE = 1e-4
+
+
+class Verdict(Enum):
+    SAME = auto()
+    RANDOM = auto()
+    CHANGED = auto()
+    FAILING = auto()
+
+
+class Reference(NamedTuple):
+    """An individual that was scored, with its values and then its violation."""
+
+    generation: int
+    position: int
+    genes: Floats
+    scores: Floats
+
+
+@dataclass
+class Finding:
+    verdict: Verdict
+    evidence: str = ""
+
+
+class Recheck:
+    def __init__(
+        self,
+        executor: Executor,
+        check_signals: Callable[[], None],
+        is_vectorized: bool,
+        first_generation: int,
+    ) -> None:
+        """Scores from before `first_generation` were kept on request, and prove nothing."""
+        self._executor, self._check_signals = executor, check_signals
+        self._is_vectorized, self._first_generation = is_vectorized, first_generation
+        self._references: list[Reference] = []
+        self._seconds: list[float] = []
+        self.platforms: set[str] = set()
+        self.score_label: str | None = None
+        self.held: list[Evaluated] = []  # the search's own results, which arrived meanwhile
+
+    @property
+    def wants_references(self) -> bool:
+        return len(self._references) < REFERENCES
+
+    @property
+    def seconds(self) -> float:
+        """What one evaluation takes."""
+        return float(np.mean(self._seconds)) if self._seconds else 0.0
+
+    def remember(self, generation: int, genes: Floats, outcomes: Outcomes) -> None:
+        """Keep the first successes. Nothing chose them, so luck has not flattered their scores."""
+        for row in np.flatnonzero(outcomes["status"] == Outcome.OK)[:REFERENCES]:
+            if self.wants_references:
+                outcome = outcomes[row]
+                scores = np.append(outcome["values"], outcome["violation"])
+                position = int(outcome["position"])
+                self._references.append(Reference(generation, position, genes[row], scores))
+                self._seconds.append(float(outcome["seconds"]))
+
+    def compare(
+        self, best: Best | None, seconds: float, is_thorough: bool, is_noisy: bool, is_flaky: bool
+    ) -> Finding:
+        """Score references again until the verdict is clear, for about `seconds` at most."""
+        references = self._with_best(best, is_noisy)
+        wanted = REFERENCES if is_thorough else 2 if self.seconds <= QUICK_SECONDS else 1
+        tries_left = max(2.0, seconds / max(self.seconds, 1e-9))
+        moved, steady, failed, varies, evidence = 0, 0, 0, False, ""
+        for reference in references:
+            is_settled = steady >= 2 if varies else steady >= wanted and not moved
+            if is_settled or tries_left < 1:
+                break
+            results = self._score_once(reference, tries=3 if tries_left >= 3 else 1)
+            tries_left -= 1
+            if results.causes:
+                failed += 1
+                evidence = evidence or f"It now fails for {_id(reference)}: {results.causes[0]}"
+                continue
+            first = second = _scores(results)
+            if self._agree(first, reference.scores):
+                steady += 1
+                continue
+            for _ in range(int(min(1 if varies else STEADY_TRIES, max(1, tries_left)))):
+                tries_left -= 1
+                if not (again := self._score_once(reference, tries=1)).causes:
+                    second = _scores(again)
+                if not self._agree(first, second):
+                    varies = True
+                    break
+            has_moved = abs(first - reference.scores) > MOVED_RATIO * abs(first - second)
+            moved, steady = moved + bool(has_moved.any()), steady + (not has_moved.any())
+            evidence = evidence or _contrast(reference, first)
+
+        if failed and not moved and not steady:
+            return Finding(Verdict.FAILING, evidence)
+        if varies or is_noisy:
+            is_changed = steady <= 1 and moved >= (MOVED_SCORES if varies else 3)
+            otherwise = Verdict.RANDOM if varies else Verdict.SAME
+            return Finding(Verdict.CHANGED if is_changed else otherwise, evidence)
+        is_changed = bool(moved or (failed and not is_flaky))
+        return Finding(Verdict.CHANGED if is_changed else Verdict.SAME, evidence)
+
+    def varies_with_seed(self, best: Best) -> Finding:
+        """An objective that draws from its `seed` repeats itself, but is random all the same."""
+        reference = _reference_to(best)
+        results = self._score(self._batch(reference, generation=-1))
+        if results.causes or self._agree(_scores(results), reference.scores):
+            return Finding(Verdict.SAME)
+        return Finding(
+            Verdict.RANDOM, f"{_contrast(reference, _scores(results))[:-1]} with another seed."
+        )
+
+    def fresh_scores(self, best: Best, seconds: float) -> Floats:
+        """Of the best individual, with new seeds: a row for each try that succeeded."""
+        count = int(np.clip(seconds / max(self.seconds, 1e-9), 1, MEAN_REPEATS))
+        genes = np.tile(_reference_to(best).genes, (count, 1))
+        results = self._score(
+            Batch(-2, np.arange(count), genes, (-math.inf,), self.score_label, True)
+        )
+        rows = [_scores(results.row(row)) for row in range(count) if row not in results.causes]
+        return np.reshape(rows, (len(rows), len(best["values"]) + 1))
+
+    def files_of(self, best: Best) -> bytes | None:
+        """What a command writes for this individual, within the limits of any evaluation."""
+        results = self._score(self._batch(_reference_to(best), record=math.inf))
+        if results.causes:
+            log.warning(
+                f"The winner failed when run again, so its files are missing: {results.causes[0]}"
+            )
+        return results.files.get(0)
+
+    def outage(self, best: Best | None, failure_rate: float) -> str | None:
+        """Why the objective fails even where it had worked, if it does. It may just be flaky."""
+        references = [*([_reference_to(best)] if best else []), *self._references]
+        tries = math.log(FALSE_OUTAGE_CHANCE) / math.log(min(max(failure_rate, 0.02), 0.8))
+        cause = None
+        for turn in range(math.ceil(tries) if references else 0):
+            results = self._score_once(references[turn % len(references)], tries=1)
+            if not (cause := results.causes.get(0)):
+                break
+        return cause
+
+    def _with_best(self, best: Best | None, is_noisy: bool) -> list[Reference]:
+        references = self._references
+        is_own = best and best["generation"] >= self._first_generation
+        if best and is_own and not is_noisy and not best.get("is_mean"):
+            place = best["generation"], best["index"]
+            others = (other for other in references if other[:2] != place)
+            references = [_reference_to(best), *others]
+        return references[:REFERENCES]
+
+    def _agree(self, ours: Floats, theirs: Floats) -> bool:
+        is_loose = self._is_vectorized or len(self.platforms) > 1
+        relative, absolute = LOOSE_TOLERANCE if is_loose else STRICT_TOLERANCE
+        usual = max((abs(other.scores).max() for other in self._references), default=0.0)
+        return bool(np.allclose(ours, theirs, relative, absolute * min(1.0, usual)))
+
+    def _batch(
+        self, reference: Reference, generation: int | None = None, record: float = -math.inf
+    ) -> Batch:
+        """Its own generation and position give it the seed that it had."""
+        number = reference.generation if generation is None else generation
+        position, genes = np.array([reference.position]), reference.genes[None]
+        return Batch(number, position, genes, (record,), self.score_label, is_recheck=True)
+
+    def _score_once(self, reference: Reference, tries: int) -> Results:
+        results = self._score(self._batch(reference))
+        return self._score_once(reference, tries - 1) if results.causes and tries > 1 else results
+
+    def _score(self, batch: Batch) -> Results:
+        self._executor.submit(batch)
+        parts: list[Evaluated] = []
+        while sum(len(part.batch) for part in parts) < len(batch):
+            self._check_signals()
+            for evaluated in self._executor.collect():
+                (parts if evaluated.batch.is_recheck else self.held).append(evaluated)
+                self.platforms.add(evaluated.worker.platform)
+        parts.sort(key=lambda part: part.batch.positions[0])
+        return Results.join([part.results for part in parts])
+
+
+def _reference_to(best: Best) -> Reference:
+    scores = np.array([*best["values"], best["violation"]])
+    return Reference(best["generation"], best["index"], np.array(best["row"], np.float64), scores)
+
+
+def _scores(results: Results) -> Floats:
+    return np.append(results.values[0], 0 if results.violations is None else results.violations[0])
+
+
+def _id(reference: Reference) -> str:
+    return f"individual {reference.position} of generation {reference.generation}"
+
+
+def _contrast(reference: Reference, now: Floats) -> str:
+    def shown(scores: Floats) -> str:
+        *values, violation = scores
+        listed = ", ".join(f"{value:.10g}" for value in values)
+        return f"{listed} with a violation of {violation:.10g}" if violation else listed
+
+    return f"It gave {shown(reference.scores)} for {_id(reference)}, and now gives {shown(now)}."
