@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evolve.data.dataset import Dataset, Floats, Rows
+from evolve.arrays import Floats
+from evolve.data.dataset import Dataset, Rows
 from evolve.data.selection import SIZES
 from evolve.executors.placement import Placement
 from evolve.problems.wavelet.settings import WaveletSettings

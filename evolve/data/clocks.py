@@ -8,7 +8,7 @@ from datetime import UTC
 
 import numpy as np
 
-from evolve.data.dataset import Floats
+from evolve.arrays import Floats
 from evolve.data.table import Column, TableError
 
 CHECKED_ROWS = 2000  # dates are slow to parse

@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
+from evolve.arrays import Floats
 from evolve.data.cells import (
     DecimalMark,
     Number,
@@ -16,7 +17,6 @@ from evolve.data.cells import (
     parse_number,
     proven_marks,
 )
-from evolve.data.dataset import Floats
 from evolve.data.grid import Texts
 from evolve.data.roles import MAX_CATEGORIES
 

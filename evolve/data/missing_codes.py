@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evolve.data.dataset import Floats
+from evolve.arrays import Floats
 
 # The gap to the other values, as a multiple of their range, from which a number is suspect.
 FAR_IF_USUAL, FAR_IF_ROUND = 1.0, 5.0

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from evolve.arrays import Floats
 from evolve.data.columns import Cells
-from evolve.data.dataset import Floats
 from evolve.data.grid import Grid
 from evolve.data.layout import find_end, find_layout
 from evolve.data.sources import read_rows

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evolve.data.dataset import Floats
+from evolve.arrays import Floats
 
 LEAST_ROWS, LEAST_SHARE = 8, 0.01
 NEIGHBOURS, PILE = 5, 4  # the end is this many times as frequent as each of the next values

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from evolve.arrays import Flags
 from evolve.data.clocks import check_order
-from evolve.data.dataset import Dataset, Flags, Rows, is_whole
+from evolve.data.dataset import Dataset, Rows, is_whole
 from evolve.data.missing_codes import find_code
 from evolve.data.roles import MAX_CATEGORIES, categories_of, why_no_input
 from evolve.data.table import Column, Table, TableError

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from evolve.data.dataset import Dataset, Floats, Rows
+from evolve.arrays import Floats
+from evolve.data.dataset import Dataset, Rows
 
 
 def piecewise(x: Floats) -> Floats:

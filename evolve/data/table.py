@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from evolve.data.dataset import Floats
+from evolve.arrays import Floats
 from evolve.data.grid import Texts
 
 # The ° of "T (°C)" is too little to tell Windows-1252 from Shift JIS by, so both readings match.

@@ -17,9 +17,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from pydantic import Field
 
+from evolve.arrays import Arrays, Floats
 from evolve.ga.axes import Axes
-from evolve.ga.genes import Floats
-from evolve.ga.method import Arrays, Method, MethodSettings, Task
+from evolve.ga.method import Method, MethodSettings, Task
 from evolve.ga.nsga import Nsga
 from evolve.ga.ranking import Scores, best_first, is_no_worse
 from evolve.ga.real_operators import differential_steps, keep_inside, principal_axes

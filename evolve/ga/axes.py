@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from evolve.ga.genes import Floats, pick
+from evolve.arrays import Floats
+from evolve.ga.genes import pick
 from evolve.ga.space import Space
 
 MAX_LEVELS = 2**30  # an integer with more values is bred like a real number

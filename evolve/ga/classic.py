@@ -13,12 +13,11 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, model_validator
 
+from evolve.arrays import Arrays, Floats, Indices
 from evolve.ga import bit_operators, selection
 from evolve.ga.bit_operators import Bits
-from evolve.ga.genes import Floats
-from evolve.ga.method import Arrays, MethodSettings, Task
+from evolve.ga.method import MethodSettings, Task
 from evolve.ga.ranking import Scores, best_first
-from evolve.ga.selection import Indices
 
 
 class ClassicSettings(MethodSettings):

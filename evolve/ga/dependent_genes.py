@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from evolve.ga.genes import Floats, Gene, Int, pick
+from evolve.arrays import Floats
+from evolve.ga.genes import Gene, Int, pick
 
 
 @dataclass(frozen=True)

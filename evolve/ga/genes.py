@@ -15,13 +15,12 @@ from numbers import Real
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 from pydantic.dataclasses import dataclass
 
+from evolve.arrays import Floats
 from evolve.errors import InputError
-
-Floats = NDArray[np.float64]
 
 OBJECT_KEY = "python object"  # in a stored config, under which an option has only its name
 

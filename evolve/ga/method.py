@@ -1,18 +1,15 @@
 """The ask/tell interface of every method."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from evolve.ga.genes import Floats
+from evolve.arrays import Arrays, Floats
 from evolve.ga.ranking import Scores
 from evolve.ga.space import Space
-
-Arrays = Mapping[str, NDArray[Any]]
 
 
 class Task(NamedTuple):

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from evolve.ga.genes import Floats
-from evolve.ga.method import Arrays, Method
+from evolve.arrays import Arrays, Floats
+from evolve.ga.method import Method
 from evolve.ga.ranking import Scores, best_first
 
 # Its position in the last brood, its mean cost and violation, and the evidence.

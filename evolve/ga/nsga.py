@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.random import Generator
 
+from evolve.arrays import Arrays
 from evolve.ga import pareto, real_operators, selection
 from evolve.ga.axes import Axes
-from evolve.ga.method import Arrays, Task
+from evolve.ga.method import Task
 from evolve.ga.ranking import Scores
 
 DISCRETE_MUTATION = 0.3

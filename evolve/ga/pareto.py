@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from evolve.ga.genes import Floats
+from evolve.arrays import Floats, Indices
 from evolve.ga.ranking import Scores
-from evolve.ga.selection import Indices
 
 
 def front(costs: Floats) -> Indices:

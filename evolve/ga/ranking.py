@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evolve.ga.genes import Floats
+from evolve.arrays import Floats
 
 
 class Scores(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from evolve.ga.genes import Floats
+from evolve.arrays import Floats
 
 PRINCIPAL_SHARE = 0.3  # of the children are crossed along the population's principal axes
 MAX_PRINCIPAL_AXES = 100

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from evolve.arrays import Floats
 from evolve.ga.axes import Axes
-from evolve.ga.genes import Floats
 from evolve.ga.ranking import Scores, best_first
 
 FULL_QUADRATIC_AXES = 24  # beyond this, the model has no cross terms

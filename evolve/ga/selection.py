@@ -2,11 +2,8 @@
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from evolve.ga.genes import Floats
-
-Indices = NDArray[np.intp]
+from evolve.arrays import Floats, Indices
 
 
 def select_proportional(fitness: Floats, count: int, rng: Generator) -> Indices:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from evolve.ga.genes import Float, Floats, Gene, between, shown_option
+from evolve.arrays import Floats
+from evolve.ga.genes import Float, Gene, between, shown_option
 
 Description = Mapping[str, Any]
 

@@ -7,7 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from evolve.networks.wavelet import Floats, WaveletNetwork
+from evolve.arrays import Floats
+from evolve.networks.wavelet import WaveletNetwork
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from evolve.arrays import Floats
 from evolve.networks.ensemble import Member, Tap
-from evolve.networks.wavelet import Floats, WaveletNetwork, apply
+from evolve.networks.wavelet import WaveletNetwork, apply
 from evolve.networks.wavelet_jacobian import Derivatives, Structure
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from evolve.networks.wavelet import Floats
+from evolve.arrays import Floats
 
 RIDGE = 1e-5  # for each row
 

@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from evolve.arrays import Floats
 from evolve.networks.compiler import inline, kernel
 from evolve.networks.ensemble import Ensemble, Tap, held, read_taps
-from evolve.networks.wavelet import FURTHEST_Z, Floats, WaveletNetwork, no_limits
+from evolve.networks.wavelet import FURTHEST_Z, WaveletNetwork, no_limits
 
 
 class Feedback(NamedTuple):

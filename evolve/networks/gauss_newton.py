@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
+from evolve.arrays import Floats
 from evolve.networks.examples import Examples, Stretch
-from evolve.networks.wavelet import Floats, WaveletNetwork
+from evolve.networks.wavelet import WaveletNetwork
 from evolve.networks.wavelet_jacobian import Structure
 
 FIRST_DAMPING = 0.01

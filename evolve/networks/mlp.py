@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from evolve.networks.wavelet import Floats
+from evolve.arrays import Floats
 
 Activation = Literal["sigmoid", "tanh"]
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from evolve.arrays import Floats
 from evolve.networks import schedules
 from evolve.networks.lanes import BLOCK_ROWS, CALL_SIZE, LANES, Patterns, allocate, spread
 from evolve.networks.mlp import Activation, Mlp
@@ -19,7 +20,6 @@ from evolve.networks.mlp_kernels import (
     Training,
     compile_kernels,
 )
-from evolve.networks.wavelet import Floats
 
 __all__ = ["LANES", "MlpTrainer", "Starts", "Trained"]
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from evolve.arrays import Floats
 from evolve.networks.ensemble import Ensemble, Member, Tap
 from evolve.networks.mlp import Mlp
 from evolve.networks.scaling import Scaling
-from evolve.networks.wavelet import Floats, WaveletNetwork
+from evolve.networks.wavelet import WaveletNetwork
 
 CHUNK_ROWS = 1024  # keeps a prediction's temporaries in the processor's cache
 

@@ -9,8 +9,8 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
+from evolve.arrays import Floats
 from evolve.networks.model import Model, ModelError
-from evolve.networks.wavelet import Floats
 
 FORMAT = "evolve-model"
 VERSION = 1

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from evolve.networks.wavelet import Floats
+from evolve.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from evolve.arrays import Floats
 
 # Past these, a wavelet or a gate is 1e-13. Going further would only make slow denormal numbers.
 FURTHEST_Z, LOWEST_LOGIT = 8.0, -30.0

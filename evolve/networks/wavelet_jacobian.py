@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evolve.networks.wavelet import Floats, Trace, WaveletNetwork
+from evolve.arrays import Floats
+from evolve.networks.wavelet import Trace, WaveletNetwork
 
 TINY = 1e-12  # added to each derivative, so that products of two are never denormal numbers
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from evolve.arrays import Floats
 from evolve.networks.forward_selection import ForwardSelection
 from evolve.networks.gauss_newton import Prior
-from evolve.networks.wavelet import Floats
 from evolve.networks.wavelet_jacobian import Structure
 
 CANDIDATES = 6  # drawn for each wavelet

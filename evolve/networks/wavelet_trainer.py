@@ -1,12 +1,11 @@
 """The paper's training: wavelets held fixed, weights and gate by per-pattern ascent."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from evolve.arrays import Arrays, Floats
 from evolve.networks.lane_math import LOG2_E
 from evolve.networks.lanes import (
     BLOCK_ROWS,
@@ -19,12 +18,11 @@ from evolve.networks.lanes import (
     gather,
     spread,
 )
-from evolve.networks.wavelet import Floats, WaveletNetwork
+from evolve.networks.wavelet import WaveletNetwork
 from evolve.networks.wavelet_kernels import Rates, Shape, Weights, compile_kernels
 
 __all__ = ["LANES", "Shape", "WaveletTrainer"]
 
-Arrays = Mapping[str, NDArray[Any]]
 
 # Wavelet values are kept between epochs up to this size, and computed again beyond it.
 BASIS_BYTES = 256 << 20

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from evolve.arrays import Floats
 from evolve.evaluation import NOT_FINITE, Failure, Metrics, Results
-from evolve.ga.genes import Floats
 
 MAX_TEXT_LENGTH = 1000
 CONSTRAINT_ADVICE = " A constraint is met at 0 or below: for x >= 1, return 1 - x."

@@ -5,25 +5,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from evolve.arrays import Checkpoints, Floats
 from evolve.evaluation import Batch, Results
 from evolve.figures import Figures, Table
-from evolve.ga.genes import Floats, Gene
-from evolve.ga.method import Arrays
+from evolve.ga.genes import Gene
 from evolve.ga.space import Space
 from evolve.networks.model import Model
 from evolve.settings import Settings
-
-
-class Notebook(Protocol):
-    """Where `finish` keeps its progress, so that a kill does not send it back to the start."""
-
-    def load(self, name: str) -> Arrays | None: ...
-
-    def save(self, name: str, arrays: Arrays) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -82,7 +74,7 @@ class Problem(ABC):
         return np.max(costs) - costs
 
     @abstractmethod
-    def finish(self, winners: Floats, notebook: Notebook) -> Product:
+    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
         """`winners` has the genes of up to `finalists` individuals, the best first."""
 
 

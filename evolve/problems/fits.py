@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from evolve.data.dataset import Dataset, Floats, linear_rmse, rmse
+from evolve.arrays import Floats
+from evolve.data.dataset import Dataset, linear_rmse, rmse
 from evolve.figures import Figures, Panel, Series, series
 from evolve.networks.model import Model
 

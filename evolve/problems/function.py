@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from pydantic import Field, ValidationInfo, field_serializer, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from evolve.arrays import Floats
 from evolve.errors import InputError
 from evolve.evaluation import Batch, Results
-from evolve.ga.genes import Floats, Gene
+from evolve.ga.genes import Gene
 from evolve.ga.space import Description, gene_columns, named_values
 from evolve.problems.answers import read_answer
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings

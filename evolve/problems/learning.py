@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from evolve.data.dataset import Dataset, Floats, Rows
+from evolve.arrays import Floats
+from evolve.data.dataset import Dataset, Rows
 from evolve.data.selection import Selection
 from evolve.data.signals import SIGNALS
 from evolve.data.table import Table, TableError

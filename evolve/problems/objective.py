@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from evolve.arrays import Checkpoints, Floats
 from evolve.errors import InputError
-from evolve.ga.genes import Floats, Gene, Option, plain
+from evolve.ga.genes import Gene, Option, plain
 from evolve.ga.space import Space
-from evolve.problems.base import Notebook, Problem, ProblemSettings, Product
+from evolve.problems.base import Problem, ProblemSettings, Product
 from evolve.settings import FilePath, Names
 
 Direction = Literal["minimize", "maximize"]
@@ -96,5 +97,5 @@ class ObjectiveProblem(Problem):
         except ValueError as error:
             raise InputError(f"problem.start: {error}.") from None
 
-    def finish(self, winners: Floats, notebook: Notebook) -> Product:
+    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
         return Product()

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from evolve.data.dataset import Dataset, Floats, Rows, range_of
+from evolve.arrays import Checkpoints, Floats
+from evolve.data.dataset import Dataset, Rows, range_of
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Batch, Results
 from evolve.figures import Panel, series
@@ -18,7 +19,7 @@ from evolve.networks.mlp import Activation
 from evolve.networks.model import Model
 from evolve.networks.scaling import Scaling
 from evolve.problems import learning
-from evolve.problems.base import Notebook, Problem, Product
+from evolve.problems.base import Problem, Product
 from evolve.problems.fits import Fit
 from evolve.problems.schedule_genes import schedule_space
 from evolve.seeds import Stream, generator
@@ -105,13 +106,13 @@ class ScheduleProblem(Problem):
         """Errors span decades here, and eq. 13 of Choi et al. would make all small ones equal."""
         return 1 / np.maximum(costs, 1e-300)
 
-    def finish(self, winners: Floats, notebook: Notebook) -> Product:
+    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
         from evolve.problems.schedule_comparison import compare
 
         winner, settings = named_values(self.space.describe(), winners[0]), self._settings
         fresh = self._starts(Stream.FRESH_STARTS, settings.fresh_starts)
         shared = self._starts(Stream.FIRST_WEIGHTS, max(settings.repeats, LEAST_RIVAL_STARTS))
-        comparison = compare(winner, self.trials, shared, fresh, notebook)
+        comparison = compare(winner, self.trials, shared, fresh, checkpoints)
         ranges, network = self._input_range, comparison.best_network
         model = Model(self._inputs, self._targets, network, ranges, settings.missing)
         fit = Fit.of(model, self._dataset)

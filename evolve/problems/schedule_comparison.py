@@ -6,11 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from evolve.data.dataset import Floats
+from evolve.arrays import Checkpoints, Floats
 from evolve.figures import Panel, Series, Table, series
 from evolve.networks.mlp import Mlp
 from evolve.networks.mlp_trainer import Starts
-from evolve.problems.base import Notebook
 from evolve.problems.schedule_trials import Recipe, Trials, plans_of
 
 WINNER = "winner"
@@ -69,17 +68,17 @@ class Comparison:
 
 
 def compare(
-    winner: Recipe, trials: Trials, shared: Starts, fresh: Starts, notebook: Notebook
+    winner: Recipe, trials: Trials, shared: Starts, fresh: Starts, checkpoints: Checkpoints
 ) -> Comparison:
     """The rivals are tuned on the `shared` starts, which include those that chose the winner."""
 
     def errors(page: str, recipes: Sequence[Recipe], starts: Starts) -> Floats:
         """By recipe and start: the validation RMSE, and the test RMSE."""
-        done = (notebook.load(page) or {}).get("errors", np.empty((0, 2)))
+        done = (checkpoints.load(page) or {}).get("errors", np.empty((0, 2)))
         for trained in trials.train(recipes, starts, skip=len(done)):
             both = [trials.rmse(trained, rows) for rows in (trials.validation, trials.test)]
             done = np.concatenate([done, np.transpose(both)])
-            notebook.save(page, {"errors": done, "steps": np.array(len(done))})
+            checkpoints.save(page, {"errors": done, "steps": np.array(len(done))})
         return done.reshape(len(recipes), -1, 2)
 
     def tuned(name: str) -> Recipe:

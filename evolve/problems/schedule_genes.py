@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from evolve.arrays import Floats
 from evolve.errors import InputError
 from evolve.ga.dependent_genes import AtLeast, When
-from evolve.ga.genes import Choice, Float, Floats, Gene, Int
+from evolve.ga.genes import Choice, Float, Gene, Int
 from evolve.ga.space import Space
 from evolve.networks.schedules import CONSTANTS
 from evolve.problems.learning import override_genes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evolve.data.dataset import Floats
+from evolve.arrays import Floats
 from evolve.networks.lanes import Patterns
 from evolve.networks.mlp_trainer import LANES, MlpTrainer, Starts, Trained
 from evolve.networks.schedules import SCHEDULE, make_schedule

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evolve.ga.genes import Floats
+from evolve.arrays import Floats
 from evolve.store.records import Outcome, Outcomes, headline
 from evolve.store.run import Page, StoredRun
 

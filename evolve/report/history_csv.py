@@ -6,8 +6,8 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from evolve.arrays import Floats
 from evolve.evaluation import Metrics, Worker
-from evolve.ga.genes import Floats
 from evolve.ga.space import Description, gene_columns
 from evolve.report.csv_text import number_cells, text_cell, write_columns, write_header
 from evolve.store.records import Note, Outcome

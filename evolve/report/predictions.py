@@ -9,9 +9,9 @@ from typing import TextIO
 
 import numpy as np
 
+from evolve.arrays import Floats
 from evolve.data.cells import category_of
 from evolve.data.clocks import check_order
-from evolve.data.dataset import Floats
 from evolve.data.reader import read_table
 from evolve.data.table import Column, Table, TableError
 from evolve.errors import InputError, as_input_error

@@ -5,8 +5,8 @@ from itertools import combinations, islice
 import numpy as np
 from numpy.typing import NDArray
 
+from evolve.arrays import Floats
 from evolve.figures import Figures, Panel, Style, series
-from evolve.ga.genes import Floats
 from evolve.ga.space import Description, gene_columns
 from evolve.report.census import Census
 from evolve.store.run import StoredRun

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from evolve.arrays import Arrays, Floats
 from evolve.errors import InputError
-from evolve.ga.genes import Floats
-from evolve.ga.method import Arrays, Method, MethodSettings, Task
+from evolve.ga.method import Method, MethodSettings, Task
 from evolve.ga.noise import CHAMPION, Resampling
 from evolve.ga.space import as_stored
 from evolve.problems.base import Problem

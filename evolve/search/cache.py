@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evolve.ga.genes import Floats
+from evolve.arrays import Floats
 from evolve.store.records import Outcomes
 
 Keys = NDArray[np.uint64]  # individuals, 2

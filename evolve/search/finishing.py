@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from evolve.arrays import Arrays
 from evolve.networks.model_file import to_json
 from evolve.problems.base import Problem
 from evolve.store.base import MODEL_FILE, WINNER_FOLDER, RunStore
 from evolve.store.recorder import Recorder
-from evolve.store.records import Arrays, Best
+from evolve.store.records import Best
 from evolve.store.run import Checkpoint
 
 
 @dataclass(frozen=True)
 class Finisher:
-    """Also the problem's `Notebook`. Pages that were written for another winner are ignored."""
+    """Also the problem's `Checkpoints`. Pages that were written for another winner are ignored."""
 
     store: RunStore
     earlier: dict[str, Any]  # the product that is stored

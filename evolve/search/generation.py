@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from evolve.arrays import Arrays, Floats
 from evolve.evaluation import Evaluated
-from evolve.ga.genes import Floats
-from evolve.ga.method import Arrays
 from evolve.search.cache import UNKNOWN, Cache, keys_of
 from evolve.store.records import Generation, Notes, Outcome, Outcomes, outcome_type
 

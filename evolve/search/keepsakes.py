@@ -5,9 +5,10 @@ Only the leader of each open generation can become the best, so only its files a
 
 import numpy as np
 
+from evolve.arrays import Arrays
 from evolve.evaluation import Evaluated
 from evolve.store.recorder import Recorder
-from evolve.store.records import Arrays, Best
+from evolve.store.records import Best
 from evolve.store.run import Checkpoint
 
 WINNER = "files/winner"

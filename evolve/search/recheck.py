@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evolve.arrays import Floats
 from evolve.evaluation import Batch, Evaluated, Results
 from evolve.executors.base import Executor
-from evolve.ga.genes import Floats
 from evolve.store.records import Best, Outcome, Outcomes
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
+from evolve.arrays import Floats
 from evolve.ga import pareto
-from evolve.ga.genes import Floats
 from evolve.ga.ranking import Scores, best_first
 from evolve.ga.space import named_values
 from evolve.store.records import Best, Generation, Outcome, Tally, headline

@@ -15,19 +15,11 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from evolve.arrays import Arrays
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Worker
 from evolve.store.base import Change, Key, Row, RunStore, Session, StoreBusy
-from evolve.store.records import (
-    STATE,
-    Arrays,
-    Generation,
-    Notes,
-    Outcomes,
-    Tally,
-    pack,
-    pack_arrays,
-)
+from evolve.store.records import STATE, Generation, Notes, Outcomes, Tally, pack, pack_arrays
 from evolve.store.run import StoredRun
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,6 @@
 import io
 import json
 import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
@@ -12,7 +11,8 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-Arrays = Mapping[str, NDArray[Any]]
+from evolve.arrays import Arrays
+
 Outcomes = NDArray[np.void]  # of `outcome_type`, one for each individual
 
 STATE = "state"  # the method's entry among the named arrays

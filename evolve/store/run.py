@@ -13,12 +13,12 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
+from evolve.arrays import Arrays
 from evolve.errors import InputError
 from evolve.evaluation import Metrics, Worker
 from evolve.figures import Figures, Table
 from evolve.store.base import RunStore, Session
 from evolve.store.records import (
-    Arrays,
     Generation,
     Note,
     Notes,

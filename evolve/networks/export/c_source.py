@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from evolve.arrays import Floats
 from evolve.networks.ensemble import Tap
 from evolve.networks.export.program import Function, column_scaling, express
 from evolve.networks.model import Model
-from evolve.networks.wavelet import Floats
 
 
 class Array(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from evolve.arrays import Floats
 from evolve.networks.ensemble import Tap
 from evolve.networks.export.program import Function, column_scaling, express
 from evolve.networks.model import Model
-from evolve.networks.wavelet import Floats
 
 OPSET = 17  # of 2022, which every maintained runtime reads
 

@@ -5,10 +5,11 @@ from typing import Literal, Protocol, TypeVar
 
 import numpy as np
 
+from evolve.arrays import Floats
 from evolve.networks.ensemble import Ensemble, Tap
 from evolve.networks.mlp import Mlp
 from evolve.networks.model import Model
-from evolve.networks.wavelet import Floats, WaveletNetwork
+from evolve.networks.wavelet import WaveletNetwork
 
 Vector = TypeVar("Vector")
 Function = Literal["wavelet", "tanh", "sigmoid", "softmax"]

@@ -4,7 +4,7 @@ from itertools import groupby
 
 import numpy as np
 
-from evolve.data.dataset import Floats
+from evolve.arrays import Floats
 from evolve.figures import Panel, Table, series
 from evolve.networks.ensemble import Tap, held, read_taps
 from evolve.networks.model import Model

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from evolve.data.dataset import Dataset, Floats
+from evolve.arrays import Floats
+from evolve.data.dataset import Dataset
 from evolve.errors import InputError
 from evolve.ga.dependent_genes import UpTo
 from evolve.ga.genes import Float, Gene, Int

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evolve.arrays import Checkpoints
 from evolve.networks.ensemble import Ensemble, Member
 from evolve.networks.gauss_newton import Progress
-from evolve.problems.base import Notebook
 from evolve.problems.wavelet.folds import Folds, Spans
 from evolve.problems.wavelet.training import Training
 
@@ -36,7 +36,7 @@ def together(team: Sequence[Trained]) -> Ensemble:
 class Final:
     folds: Folds
     epochs: int
-    notebook: Notebook
+    checkpoints: Checkpoints
 
     def finalist(self, name: str, training: Training) -> Finalist:
         """Trained again just as the search did."""
@@ -79,11 +79,11 @@ class Final:
         self, page: str, training: Training, spans: Spans, start: Progress | None, until: int
     ) -> Trained:
         """Goes on from the notebook's page if there is one."""
-        if saved := self.notebook.load(page):
+        if saved := self.checkpoints.load(page):
             start = Progress(
                 saved["vector"], *(saved[name].item() for name in Progress._fields[1:])
             )
         progress = start = start or training.start(spans)
         for progress in training.steps(spans, start, until):
-            self.notebook.save(page, {k: np.array(v) for k, v in progress._asdict().items()})
+            self.checkpoints.save(page, {k: np.array(v) for k, v in progress._asdict().items()})
         return Trained(page, training, progress)

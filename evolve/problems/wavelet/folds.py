@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from evolve.data.dataset import Dataset, Floats, rmse
+from evolve.arrays import Floats
+from evolve.data.dataset import Dataset, rmse
 from evolve.data.saturation import saturation
 from evolve.errors import InputError
 from evolve.networks.ensemble import Ensemble, Tap, held, read_taps

@@ -10,7 +10,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from evolve.data.dataset import Dataset, Floats, range_of
+from evolve.arrays import Checkpoints, Floats
+from evolve.data.dataset import Dataset, range_of
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Batch, Results
 from evolve.ga.genes import Float, Gene, Int
@@ -18,7 +19,7 @@ from evolve.ga.space import Space
 from evolve.networks.model import Model
 from evolve.networks.scaling import Scaling
 from evolve.problems import learning
-from evolve.problems.base import Notebook, Problem, Product
+from evolve.problems.base import Problem, Product
 from evolve.problems.fits import Fit
 from evolve.problems.wavelet.anatomy import expert_panels
 from evolve.seeds import Stream, generator
@@ -153,14 +154,14 @@ class PaperProblem(Problem):
         mean_squared_error = costs**2 / np.mean(self._targets.scale**2)
         return 1 / np.sqrt(mean_squared_error + 1)
 
-    def finish(self, winners: Floats, notebook: Notebook) -> Product:
+    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
         dilations, translations = self.wavelets(winners)
         network = self.trainer.train(
             dilations[0],
             translations[0],
             self._settings.final_epochs,
-            notebook.load("training"),
-            partial(notebook.save, "training"),
+            checkpoints.load("training"),
+            partial(checkpoints.save, "training"),
         )
         x = self._dataset.whole.x
         model = Model(self._inputs, self._targets, network, range_of(x), self._settings.missing)

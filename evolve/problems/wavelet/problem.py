@@ -6,13 +6,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evolve.data.dataset import Dataset, Floats, range_of
+from evolve.arrays import Checkpoints, Floats
+from evolve.data.dataset import Dataset, range_of
 from evolve.data.saturation import saturation
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Batch, Failure, Metrics, Results
 from evolve.ga.genes import Gene
 from evolve.networks.model import Model
-from evolve.problems.base import Notebook, Problem, Product
+from evolve.problems.base import Problem, Product
 from evolve.problems.fits import Fit
 from evolve.problems.wavelet.anatomy import expert_panels, members_table
 from evolve.problems.wavelet.designs import Designs
@@ -86,9 +87,9 @@ class WaveletProblem(Problem):
     def fitness(self, costs: Floats) -> Floats:
         return 1 / costs
 
-    def finish(self, winners: Floats, notebook: Notebook) -> Product:
+    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
         folds, dataset = self._folds, self._dataset
-        final = Final(folds, self._settings.epochs, notebook)
+        final = Final(folds, self._settings.epochs, checkpoints)
         is_signal = bool(self._settings.signal)  # whose test points are no data to learn from
         spans = [folds.training, *[folds.everything] * bool(folds.test and not is_signal)]
         finalists = [final.finalist(str(i), self._training(row)) for i, row in enumerate(winners)]

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evolve.data.dataset import Dataset, Floats, rmse
+from evolve.arrays import Floats
+from evolve.data.dataset import Dataset, rmse
 from evolve.figures import Panel, series
 from evolve.networks.ensemble import Ensemble, Member
 from evolve.networks.model import Model

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from evolve.data.dataset import Dataset, Floats
+from evolve.arrays import Floats
+from evolve.data.dataset import Dataset
 from evolve.ga.dependent_genes import UpTo
 from evolve.ga.genes import Gene, Int
 from evolve.networks.ensemble import Tap
