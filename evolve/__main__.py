@@ -1,3 +1,4 @@
 from evolve.cli.app import main
 
-main()
+if __name__ == "__main__":  # a process that an objective spawns imports this file again
+    main()

@@ -14,6 +14,7 @@ from evolve import __version__
 from evolve.errors import Interrupted, RunFailed
 from evolve.evaluation import Batch, Crash, Evaluated, Evaluator, Results, Worker, cause_of
 from evolve.executors.base import EvaluationSettings
+from evolve.signals import check_signals
 
 OVERRUN_SECONDS = 0.4
 
@@ -25,7 +26,9 @@ def evaluate(evaluator: Evaluator, batch: Batch, settings: EvaluationSettings) -
     try:
         for first in range(0, len(batch), step):
             part = batch if step >= len(batch) else batch[first : first + step]
-            parts.append(_attempt(evaluator, part, settings))
+            results = _attempt(evaluator, part, settings)
+            check_signals()  # an objective that swallowed the signal has returned no true score
+            parts.append(results)
             if time.perf_counter() - clock > OVERRUN_SECONDS:
                 break
     except Interrupted:

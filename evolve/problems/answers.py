@@ -53,7 +53,8 @@ def _names_constraints(key: str) -> bool:
     word = key.strip().lower()
     if word in ("constraints", "constraint"):
         return True
-    if difflib.get_close_matches(word, ["constraints"], cutoff=0.84):
+    is_alike = difflib.get_close_matches(word, ["constraints"], cutoff=0.84)
+    if is_alike or word.endswith("_constraints") or word == "constraint_values":
         raise Failure(
             f'The objective returned the key {key!r}. Constraints go in one list, "constraints"; '
             "a metric needs a name that is less like it."
@@ -94,10 +95,12 @@ def _floats(given: Any, takes_booleans: bool) -> Floats:
         return np.array([_floats(item, takes_booleans) for item in given], np.float64)
     if given is None:
         raise _NotANumber("None")
+    if isinstance(given, bytearray):
+        raise _NotANumber("a bytearray")
     array = np.asanyarray(given)
     if array.dtype.kind == "b" and not takes_booleans:
         raise _NotANumber("True or False")
-    if array.dtype.kind == "O" and array.ndim:
+    if array.dtype.kind == "O" and (array.ndim or isinstance(given, np.ndarray)):
         return _floats(array.tolist(), takes_booleans)
     if array.dtype.kind not in "biufO":
         raise _NotANumber(f"a {type(given).__name__}")

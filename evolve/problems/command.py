@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import re
 import secrets
@@ -25,18 +26,19 @@ from evolve.problems.answers import read_answer
 from evolve.problems.command_output import score_by_label, score_by_pattern
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
 from evolve.problems.python_sources import local_modules
-from evolve.sandbox.files import FileBundle, under
+from evolve.sandbox.files import SCRIPT_ENDINGS, FileBundle, scripts_in, stamp_of, under
 from evolve.sandbox.janitor import MARK_PREFIX, kill_marked
 from evolve.sandbox.output import OutputPipe, Tail
 from evolve.seeds import objective_seed
 from evolve.settings import Names
+
+log = logging.getLogger(__name__)
 
 GENES_FILE = "genes.json"
 SEARCHED_OUTPUT_BYTES = 1 << 20
 KEPT_OUTPUT_BYTES = 32 << 20
 MAX_RETURNED_BYTES = 100 << 20
 LEAST_FREE_BYTES = 1 << 20
-SCRIPT_ENDINGS = {".py", ".sh", ".bash", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".lua", ".tcl"}
 PLACEHOLDER = re.compile(r"\{(\{[^{}]*\})\}|(?<!\$)\{([\w.-]+)\}")  # {{literal}}, or {gene}
 
 
@@ -81,8 +83,9 @@ class CommandSettings(ObjectiveSettings):
         return found
 
     def code_digest(self) -> str:
-        stats = [path.stat() for path in self.programs().values()]
-        return repr([(stat.st_size, stat.st_mtime) for stat in stats])
+        programs = self.programs().values()
+        folders = {self.directory, *(p.parent for p in programs if p.suffix in SCRIPT_ENDINGS)}
+        return stamp_of([*programs, *(path for folder in folders for path in scripts_in(folder))])
 
     def build(self, seed: int, genes: Mapping[str, Gene]) -> "CommandProblem":
         for word in self.command:
@@ -101,6 +104,10 @@ class CommandSettings(ObjectiveSettings):
             )
             raise InputError(
                 f"problem.command: cannot run {program!r} from {self.directory}. {hint}"
+            )
+        if named := self.listed_files().keys() - super().listed_files().keys():
+            log.info(
+                f"The command runs with these files as they are now: {', '.join(sorted(named))}."
             )
         return CommandProblem(self, genes, seed)
 
@@ -282,9 +289,9 @@ def _zip_output(scratch: Path, given: dict[Path, int], printed: dict[str, bytes]
     }
     buffer, room, left_out = io.BytesIO(), MAX_RETURNED_BYTES, []
     with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
-        for name in printed.keys() - files.keys():
-            archive.writestr(name, printed[name])
-            room -= len(printed[name])
+        for name, output in printed.items():
+            archive.writestr(f"printed-{name}" if name in files else name, output)
+            room -= len(output)
         for name, path in sorted(files.items(), key=lambda item: item[1].stat().st_size):
             room -= path.stat().st_size
             if room >= 0:

@@ -20,9 +20,10 @@ LABELLED = re.compile(r"([^:=]*)[:=](.*)")
 SCORE_WORDS = re.compile(r"\b(cost|score|objective|fitness|loss|result|value)\b", re.IGNORECASE)
 REMARK_WORDS = re.compile(
     r"\b(elapsed|time|took|seconds|duration|runtime|warnings?|errors|iterations|steps|exit|status"
-    r"|memory|done|finished|pid)\b",
+    r"|memory|return|done|finished|pid)\b",
     re.IGNORECASE,
 )
+JSON_LABEL = "value"
 ASK_FOR_PATTERN = (
     "Say which number is the score with problem.pattern, as in pattern = 'cost = (\\S+)'. "
     "A run can be resumed with it."
@@ -31,7 +32,7 @@ ASK_FOR_PATTERN = (
 
 class Score(NamedTuple):
     answer: Any
-    label: str | None  # empty for bare numbers or JSON, and None if a pattern found it
+    label: str | None  # empty for bare numbers, and None if a pattern found it
 
 
 def score_by_pattern(output: str, pattern: str) -> Score:
@@ -39,6 +40,12 @@ def score_by_pattern(output: str, pattern: str) -> Score:
     numbers = _numbers(matches[-1].groups() or [matches[-1][0]]) if matches else None
     if numbers is None:
         raise Failure("The command printed no score for problem.pattern.")
+    # A solver that diverges prints NaN or stars, which a pattern for digits would pass over.
+    lead = re.match(r"\^?([\w =:]*)", pattern)[1]  # type: ignore[index]
+    if len(lead) > 2 and re.search(
+        rf"{lead}\s*[-+]?(?i:nan|inf|\*\*)", output[matches[-1].end() :]
+    ):
+        raise Failure("The command's last score was no finite number.")
     return Score(numbers, None)
 
 
@@ -51,16 +58,15 @@ def score_by_label(output: str, label: str | None, gene_texts: Iterable[str]) ->
         return last
     if label:
         # A remark may follow the score. Several such lines would be progress that was cut off.
-        scores = (_read_line(line, texts) for line in lines)
-        own = [score for score in scores if score and score.label == label]
-        if len(own) == 1:
-            return own[0]
+        own = [line for line in lines if _label_of(line, texts) == label]
+        if len(own) == 1 and (score := _read_line(own[0], texts)):
+            return score
         raise Failure(f"The command's output did not end with its {label!r}.")
     if last is None or label is not None:
         raise Failure(
             "The command printed no score on its last line; problem.pattern finds others."
         )
-    if last.label and (rival := _rival_line(last.label, lines[:-1], texts)):
+    if rival := _rival_line(lines, texts):
         raise RunFailed(
             f"The command printed {rival[:100]!r} and then {lines[-1][:100]!r}, and either could "
             f"be its score. {ASK_FOR_PATTERN}"
@@ -70,10 +76,14 @@ def score_by_label(output: str, label: str | None, gene_texts: Iterable[str]) ->
 
 def _read_line(line: str, gene_texts: list[str]) -> Score | None:
     with suppress(ValueError, RecursionError):
-        return Score(json.loads(line), "")
+        return Score(json.loads(line), _label_of(line, gene_texts))
     label, rest = _split(line, gene_texts)
     numbers = _numbers(re.findall(r"[^\s,;]+", rest))
     return None if numbers is None else Score(numbers, label)
+
+
+def _label_of(line: str, gene_texts: list[str]) -> str:
+    return JSON_LABEL if line.startswith("{") else _split(line, gene_texts)[0]
 
 
 def _split(line: str, gene_texts: list[str]) -> tuple[str, str]:
@@ -86,10 +96,24 @@ def _split(line: str, gene_texts: list[str]) -> tuple[str, str]:
     return NUMBER.sub("#", label)[:100], match[2]
 
 
-def _rival_line(label: str, earlier: list[str], gene_texts: list[str]) -> str | None:
-    """The latest of the earlier lines that might just as well hold the score."""
+def _rival_line(lines: list[str], gene_texts: list[str]) -> str | None:
+    """The latest line before the last that might just as well hold the score."""
+    *earlier, last = lines
+    label, number = _split(last, gene_texts)
+    if last.startswith("{") or not earlier:
+        return None
+    if not label:  # a bare number is meant as the score, unless it could be an exit status
+        has_score = SCORE_WORDS.search(earlier[-1]) and NUMBER.search(earlier[-1])
+        return earlier[-1] if last == "0" and has_score else None
     is_remark = REMARK_WORDS.search(label.replace("_", " "))
     is_named_score = SCORE_WORDS.search(label.replace("_", " ")) and not is_remark
+    is_count = number.strip().isdigit() and not is_named_score
+    if (
+        is_count
+        and _label_of(earlier[-1], gene_texts) != label
+        and re.search(r"\d\.\d", earlier[-1])
+    ):
+        return earlier[-1]
     for line in reversed(earlier):
         other, rest = _split(line, gene_texts)
         if other == label or not NUMBER.search(rest):

@@ -20,7 +20,7 @@ from evolve.problems.answers import read_answer
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
 from evolve.problems.python_sources import code_digest, modules_behind
 from evolve.problems.python_target import Target
-from evolve.sandbox.files import FileBundle, SnapshotImporter
+from evolve.sandbox.files import FileBundle, SnapshotImporter, scripts_in, stamp_of
 from evolve.seeds import objective_seed
 from evolve.settings import locate
 
@@ -72,7 +72,9 @@ class FunctionSettings(ObjectiveSettings):
         return {**({"objective": own} if own else {}), **siblings, **super().sources()}
 
     def code_digest(self) -> str:
-        return code_digest(self.objective)
+        if target := self.target:
+            return stamp_of(scripts_in(target.root))
+        return code_digest(self.objective) + stamp_of(scripts_in(self.directory))
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
         module, _, name = str(self.objective).rpartition(":")

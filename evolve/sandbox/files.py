@@ -14,6 +14,7 @@ from evolve.errors import InputError
 
 MAX_SENT_BYTES = 1 << 30
 MAX_KEPT_BYTES = 64 << 20  # in a snapshot, which every worker holds in memory
+SCRIPT_ENDINGS = {".py", ".sh", ".bash", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".lua", ".tcl"}
 
 
 class File(NamedTuple):
@@ -86,6 +87,16 @@ def under(root: Path, path: Path) -> Path:
 def digest_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def scripts_in(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*.*") if path.suffix.lower() in SCRIPT_ENDINGS]
+
+
+def stamp_of(paths: Iterable[Path]) -> str:
+    """It changes when any of the files is saved, without reading them."""
+    stats = [path.stat() for path in sorted(set(paths)) if path.is_file()]
+    return hashlib.sha256(repr([(s.st_size, s.st_mtime) for s in stats]).encode()).hexdigest()
 
 
 def _normal(path: Path) -> Path:

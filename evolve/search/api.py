@@ -80,7 +80,7 @@ def run_config(config: Config, directory: Path, options: Options) -> Result:
     with store.lease():
         earlier = StoredRun(store) if store.exists() else None
         saved = earlier.checkpoint() if earlier else Checkpoint()
-        plan = plan_run(config, store, earlier, saved, options.keep_scores)
+        plan = plan_run(config, store, earlier, saved, options.keep_scores, options.retry_failed)
         return drive(store, earlier, saved, plan, options)
 
 

@@ -21,9 +21,9 @@ from evolve.search.loop import Search
 from evolve.search.plan import Plan, to_keep_scores
 from evolve.search.recheck import Recheck
 from evolve.search.result import Result
-from evolve.search.signals import interruptible
 from evolve.search.stopping import StopRules
 from evolve.search.verification import Trust, Verifier
+from evolve.signals import check_signals, interruptible
 from evolve.store.base import CONFIG_FILE
 from evolve.store.directory import DirectoryStore
 from evolve.store.recorder import Recorder
@@ -63,12 +63,12 @@ def drive(
     if starts_over := plan.starts_over:
         saved = Checkpoint()
     facts = {} if starts_over or not earlier else earlier.facts
-    with interruptible() as check_signals, limited_threads(config.evaluation.cpus):
+    with interruptible(), limited_threads(config.evaluation.cpus):
         problem = config.problem.build(config.seed, config.genes)
         genes = problem.space.describe()
         breeder = Breeder(config.ga, problem, config.seed)
         stop = StopRules.of(config.stop, problem, plan.retried)
-        watcher = _Watcher(options, genes, check_signals)
+        watcher = _Watcher(options, genes)
         executor = options.placement.open(problem, config.evaluation, watcher.generations_left)
         with closing(executor):
             breeder.restore(saved, plan.retried)
@@ -79,12 +79,16 @@ def drive(
                 trust = Trust(
                     breeder.open[-1].number + 1, saved.shown.seconds, saved.shown.evaluations
                 )
-            recheck = Recheck(
-                executor, check_signals, problem.is_vectorized, trust.first_generation
-            )
-            verifier = Verifier(
-                recheck, problem, trust, config.evaluation.recheck, to_keep_scores(store)
-            )
+            recheck = Recheck(executor, problem.is_vectorized, trust.first_generation)
+            known = {
+                path: plan.digests[label]
+                for label, path in config.problem.sources().items()
+                if label in plan.digests
+            }
+            remedy = f"Restore it, or start a new run. {to_keep_scores(store)}"
+            if plan.has_new_pattern:
+                remedy = "The new problem.pattern finds other scores, so start a new run with it."
+            verifier = Verifier(recheck, problem, trust, config.evaluation.recheck, remedy, known)
             if earlier and saved.has_success and problem.is_foreign:
                 recheck.platforms.update(earlier.platforms)
                 for generation in earlier.generations(trust.first_generation):
@@ -114,7 +118,7 @@ def drive(
                 tally = search.so_far()
                 return Result.of(tally, genes) if tally.best else None
 
-            with _session(store, recorder, options, check_signals, so_far):
+            with _session(store, recorder, options, so_far):
                 where = f", from generation {saved.tally.generations}" if facts else ""
                 if not options.is_temporary:
                     log.info(f"Running in {store.name}{where}.")
@@ -165,6 +169,16 @@ def drive(
                     draw_pictures(StoredRun(store))
                 check_signals()
                 recorder.end("finished", reason)
+    if problem.is_foreign and recheck.are_all_equal and best["values"] == recheck.first_values:
+        log.warning(
+            f"The first individuals and the best all scored {best['values'][0]:g}. "
+            "Does the score depend on the genes?"
+        )
+    if best["metrics"].get("feasible") == 0 or best["metrics"].get("violation", 0) not in (0, ""):
+        log.warning(
+            'The metrics of the best individual say that it is infeasible. Only "constraints" '
+            "steer the search: return numbers there that must not exceed 0."
+        )
     if best["violation"]:
         log.warning(
             "No individual met the constraints. "
@@ -190,14 +204,12 @@ class _Watcher:
 
     display: Callable[[Progress], None]
 
-    def __init__(
-        self, options: Options, genes: Sequence[Description], check_signals: Callable[[], None]
-    ) -> None:
-        self._callback, self._genes, self._check_signals = options.callback, genes, check_signals
+    def __init__(self, options: Options, genes: Sequence[Description]) -> None:
+        self._callback, self._genes = options.callback, genes
         self._latest: Progress | None = None
 
     def watch(self, progress: Progress) -> str | None:
-        self._check_signals()
+        check_signals()
         self.display(progress)
         earlier, self._latest = self._latest, progress
         is_new = earlier and progress.tally is not earlier.tally
@@ -219,7 +231,6 @@ def _session(
     store: DirectoryStore,
     recorder: Recorder,
     options: Options,
-    check_signals: Callable[[], None],
     so_far: Callable[[], Result | None],
 ) -> Iterator[None]:
     try:
@@ -244,8 +255,11 @@ def _session(
     except BaseException as error:
         with suppress(RunFailed):  # a full disk cannot take the news either
             recorder.end("failed", str(error))
+        result = so_far()
         if isinstance(error, RunFailed):
-            error.result = so_far()
+            error.result = result
+        if result and options.is_temporary:
+            log.warning(f"The best so far is {result.value!r}, at {result.genes}.")
         raise
     finally:
         recorder.close()

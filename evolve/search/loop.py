@@ -177,8 +177,8 @@ class Search:
             [(g.number, g.received, g.notes) for g in generations.values()]
         )
         raise RunFailed(
-            "The objective has stopped working: it now fails even where it had worked. Those "
-            f"failures cost none of the budget. Mend it, and continue the run.\nThe cause: {cause}"
+            "The objective has stopped working, so the run has stopped to keep its budget. "
+            f"Mend it, and continue the run.\nThe cause: {cause}"
         )
 
     def _tell(self) -> None:
@@ -192,7 +192,8 @@ class Search:
 
     def _is_worth_looking(self) -> bool:
         causes = [cause for cause in self.shown.causes if cause.endswith(NOT_FINITE)]
-        is_infinite = any(cause.endswith(f"inf{NOT_FINITE}") for cause in causes)
+        infinities = sum(self.shown.causes[c] for c in causes if c.endswith(f"inf{NOT_FINITE}"))
+        is_infinite = 2 * infinities > self.shown.failures
         most = MOST_INFINITIES if is_infinite else MOST_NANS if causes else 0
         return self.shown.evaluations < most
 

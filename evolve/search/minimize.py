@@ -38,6 +38,7 @@ def minimize(
     address: str | None = None,
     callback: Callable[[Result], object] | None = None,
     keep_scores: bool = False,
+    retry_failed: bool = False,
     progress: bool = False,
     **settings: Any,
 ) -> Result:
@@ -62,6 +63,7 @@ def minimize(
         placement,
         progress,
         keep_scores,
+        retry_failed,
         is_temporary=out is None,
         continued_by="make the same call again",
         callback=callback,

@@ -1,7 +1,7 @@
 """The GA with nothing around it, for those who run the evaluations themselves."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from evolve.errors import InputError
@@ -41,6 +41,8 @@ class Optimizer:
         self._breeder, self._overlap = Breeder(config.ga, self._problem, seed), config.ga.overlap
         self._genes = self._problem.space.describe()
         self._asked: Batch | None = None
+        self._listed: list[dict[str, Any]] = []
+        self._order: list[int] = []
 
     def ask(self) -> list[dict[str, Any]]:
         """New individuals, and the same ones until they are told. Empty if none is left."""
@@ -55,10 +57,17 @@ class Optimizer:
                 if not self._asked:
                     breeder.tell(seconds=0)
         rows = self._asked.genes if self._asked else ()
-        return [named_values(self._genes, row) for row in rows]
+        self._listed = [named_values(self._genes, row) for row in rows]
+        self._order = list(map(id, self._listed))
+        return self._listed
 
     def tell(self, answers: Sequence[Any]) -> None:
-        """What an objective would return for each individual. None or NaN is a failure."""
+        """What an objective would return for each, in order. None or NaN is a failure."""
+        if isinstance(answers, Mapping | Set | str) or hasattr(answers, "columns"):
+            raise InputError(f"tell takes a list of answers, not a {type(answers).__name__}.")
+        order = list(map(id, self._listed))
+        if order != self._order and sorted(order) == sorted(self._order):
+            raise InputError("The list from ask was reordered. Ask again, and answer in its order.")
         if not self._asked and not len(answers):
             return
         if not self._asked or len(answers) != len(self._asked):

@@ -35,6 +35,7 @@ class Plan(Settings):
     # For this session only.
     starts_over: bool = Field(False, exclude=True)
     is_suspect: bool = Field(False, exclude=True)  # something has changed that may not matter
+    has_new_pattern: bool = Field(False, exclude=True)
 
     def without(self, outputs: Collection[Path]) -> Self:
         labels = [label for label, path in self.config.problem.sources().items() if path in outputs]
@@ -47,6 +48,7 @@ def plan_run(
     earlier: StoredRun | None,
     saved: Checkpoint,
     keep_scores: bool,
+    retry_failed: bool,
 ) -> Plan:
     """A `run` command changes only the settings that are new in it, so a requeue undoes nothing."""
     asked = _adjustable(config)
@@ -69,7 +71,8 @@ def plan_run(
     # The genes keep their stored order, which is part of the search.
     genes = {name: config.genes[name] for name in stored.config.genes}
     document = stored.config.model_dump() | {"problem": config.problem, "genes": genes}
-    plan = _plan(make_config(document, changes, Path()), store, commands, stored.retried)
+    retried = saved.tally.failures if retry_failed and saved.has_success else stored.retried
+    plan = _plan(make_config(document, changes, Path()), store, commands, retried)
     return _checked(plan, stored, earlier, saved, keep_scores)
 
 
@@ -164,7 +167,12 @@ def _checked(
     is_looking = is_looking and not _differences(stored.config, plan.config)
     starts_over = not saved.has_success and not is_looking
     return plan.model_copy(
-        update={"outputs": stored.outputs, "is_suspect": is_suspect, "starts_over": starts_over}
+        update={
+            "outputs": stored.outputs,
+            "is_suspect": is_suspect,
+            "has_new_pattern": _pattern(plan.config) != _pattern(stored.config),
+            "starts_over": starts_over,
+        }
     )
 
 

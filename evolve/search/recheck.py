@@ -6,7 +6,6 @@ evidence shows that an objective is random, or that it has stopped working altog
 
 import logging
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -16,12 +15,15 @@ import numpy as np
 from evolve.arrays import Floats
 from evolve.evaluation import Batch, Evaluated, Results
 from evolve.executors.base import Executor
+from evolve.ga.noise import LEAST_REPEATS
+from evolve.signals import check_signals
 from evolve.store.records import Best, Outcome, Outcomes
 
 log = logging.getLogger(__name__)
 
-REFERENCES = 9  # the individuals that may be scored again: the best, and the run's first successes
+REFERENCES = 40  # the run's first successes, which a thorough recheck tries after the best
 QUICK_SECONDS = 0.25  # an objective this quick is always tried on two of them
+THOROUGH_SECONDS = 5.0  # for which a thorough recheck goes on while all scores agree
 FREE_SECONDS = 60.0  # a recheck may always take this long,
 TIME_SHARE = 0.05  # or this share of the time searched since the last one
 # Relative, and then absolute for scores of order 1. Another CPU, or another size of a vectorised
@@ -30,6 +32,7 @@ STRICT_TOLERANCE, LOOSE_TOLERANCE = (1e-9, 1e-14), (1e-4, 1e-9)
 # A score has moved if it is this many times further from the stored one than from a second try.
 # Noise alone does that to a quarter of the scores at most, and so to 8 of 9 once in 10,000 times.
 MOVED_RATIO, MOVED_SCORES = 3, 8
+MEAN_MOVED_DEVIATIONS = 8  # a best that is a mean has moved if every try is this far from it
 STEADY_TRIES = 4  # that must agree, before a different score is taken for a change and not for luck
 MEAN_REPEATS = 10
 FALSE_OUTAGE_CHANCE = 1e-4
@@ -38,6 +41,7 @@ FALSE_OUTAGE_CHANCE = 1e-4
 class Verdict(Enum):
     SAME = auto()
     RANDOM = auto()
+    DOUBTFUL = auto()  # a few scores differ, steadily: a local change, or rare luck
     CHANGED = auto()
     FAILING = auto()
 
@@ -61,12 +65,11 @@ class Recheck:
     def __init__(
         self,
         executor: Executor,
-        check_signals: Callable[[], None],
         is_vectorized: bool,
         first_generation: int,
     ) -> None:
         """Scores from before `first_generation` were kept on request, and prove nothing."""
-        self._executor, self._check_signals = executor, check_signals
+        self._executor = executor
         self._is_vectorized, self._first_generation = is_vectorized, first_generation
         self._references: list[Reference] = []
         self._seconds: list[float] = []
@@ -83,6 +86,15 @@ class Recheck:
         """What one evaluation takes."""
         return float(np.mean(self._seconds)) if self._seconds else 0.0
 
+    @property
+    def first_values(self) -> list[float]:
+        return self._references[0].scores[:-1].tolist()
+
+    @property
+    def are_all_equal(self) -> bool:
+        distinct = {reference.scores.tobytes() for reference in self._references}
+        return len(self._references) >= MOVED_SCORES and len(distinct) == 1
+
     def remember(self, generation: int, genes: Floats, outcomes: Outcomes) -> None:
         """Keep the first successes. Nothing chose them, so luck has not flattered their scores."""
         for row in np.flatnonzero(outcomes["status"] == Outcome.OK)[:REFERENCES]:
@@ -94,19 +106,29 @@ class Recheck:
                 self._seconds.append(float(outcome["seconds"]))
 
     def compare(
-        self, best: Best | None, seconds: float, is_thorough: bool, is_noisy: bool, is_flaky: bool
+        self,
+        best: Best | None,
+        seconds: float,
+        is_thorough: bool,
+        is_noisy: bool,
+        failure_rate: float,
     ) -> Finding:
         """Score references again until the verdict is clear, for about `seconds` at most."""
-        references = self._with_best(best, is_noisy)
-        wanted = REFERENCES if is_thorough else 2 if self.seconds <= QUICK_SECONDS else 1
+        wanted = 2 if self.seconds <= QUICK_SECONDS else 1
+        if is_thorough:
+            wanted = max(2, int(THOROUGH_SECONDS / max(self.seconds, 1e-9)))
         tries_left = max(2.0, seconds / max(self.seconds, 1e-9))
+        if best and tries_left > STEADY_TRIES and (evidence := self._moved_mean(best)):
+            return Finding(Verdict.CHANGED, evidence)
         moved, steady, failed, varies, evidence = 0, 0, 0, False, ""
-        for reference in references:
+        for reference in self._with_best(best, is_noisy):
             is_settled = steady >= 2 if varies else steady >= wanted and not moved
-            if is_settled or tries_left < 1:
+            is_outvoted = moved + failed >= MOVED_SCORES or (moved and steady >= MOVED_SCORES)
+            if is_settled or is_outvoted or tries_left < 1:
                 break
-            results = self._score_once(reference, tries=3 if tries_left >= 3 else 1)
-            tries_left -= 1
+            tries = min(_tries_to_rule_out_luck(failure_rate), int(tries_left))
+            results = self._score_once(reference, tries)
+            tries_left -= tries if results.causes else 1
             if results.causes:
                 failed += 1
                 evidence = evidence or f"It now fails for {_id(reference)}: {results.causes[0]}"
@@ -132,8 +154,24 @@ class Recheck:
             is_changed = steady <= 1 and moved >= (MOVED_SCORES if varies else 3)
             otherwise = Verdict.RANDOM if varies else Verdict.SAME
             return Finding(Verdict.CHANGED if is_changed else otherwise, evidence)
-        is_changed = bool(moved or (failed and not is_flaky))
-        return Finding(Verdict.CHANGED if is_changed else Verdict.SAME, evidence)
+        if moved > steady:
+            return Finding(Verdict.CHANGED, evidence)
+        return Finding(Verdict.DOUBTFUL if moved or failed else Verdict.SAME, evidence)
+
+    def _moved_mean(self, best: Best) -> str | None:
+        """A best whose value is a mean of several tries comes with the size of its noise."""
+        if not best.get("is_mean") or best["generation"] < self._first_generation:
+            return None
+        repeats, error = (float(best["metrics"][key]) for key in ("repeats", "standard_error"))
+        reference, reach = _reference_to(best), MEAN_MOVED_DEVIATIONS * error * math.sqrt(repeats)
+        for turn in range(STEADY_TRIES if repeats >= LEAST_REPEATS else 0):
+            results = self._score(self._batch(reference, generation=-3 - turn))
+            gap = abs(results.values[0, 0] - best["values"][0])
+            if results.causes or gap <= reach or self._agree(_scores(results), reference.scores):
+                break
+            if turn == STEADY_TRIES - 1:
+                return _contrast(reference, _scores(results))
+        return None
 
     def varies_with_seed(self, best: Best) -> Finding:
         """An objective that draws from its `seed` repeats itself, but is random all the same."""
@@ -167,9 +205,8 @@ class Recheck:
     def outage(self, best: Best | None, failure_rate: float) -> str | None:
         """Why the objective fails even where it had worked, if it does. It may just be flaky."""
         references = [*([_reference_to(best)] if best else []), *self._references]
-        tries = math.log(FALSE_OUTAGE_CHANCE) / math.log(min(max(failure_rate, 0.02), 0.8))
         cause = None
-        for turn in range(math.ceil(tries) if references else 0):
+        for turn in range(_tries_to_rule_out_luck(failure_rate) if references else 0):
             results = self._score_once(references[turn % len(references)], tries=1)
             if not (cause := results.causes.get(0)):
                 break
@@ -182,7 +219,7 @@ class Recheck:
             place = best["generation"], best["index"]
             others = (other for other in references if other[:2] != place)
             references = [_reference_to(best), *others]
-        return references[:REFERENCES]
+        return references
 
     def _agree(self, ours: Floats, theirs: Floats) -> bool:
         is_loose = self._is_vectorized or len(self.platforms) > 1
@@ -206,12 +243,16 @@ class Recheck:
         self._executor.submit(batch)
         parts: list[Evaluated] = []
         while sum(len(part.batch) for part in parts) < len(batch):
-            self._check_signals()
+            check_signals()
             for evaluated in self._executor.collect():
                 (parts if evaluated.batch.is_recheck else self.held).append(evaluated)
                 self.platforms.add(evaluated.worker.platform)
         parts.sort(key=lambda part: part.batch.positions[0])
         return Results.join([part.results for part in parts])
+
+
+def _tries_to_rule_out_luck(failure_rate: float) -> int:
+    return math.ceil(math.log(FALSE_OUTAGE_CHANCE) / math.log(min(max(failure_rate, 0.02), 0.8)))
 
 
 def _reference_to(best: Best) -> Reference:

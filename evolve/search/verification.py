@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from evolve.errors import InputError, RunFailed
-from evolve.evaluation import Evaluated
+from evolve.evaluation import NOT_FINITE, Evaluated
 from evolve.problems.base import Problem
+from evolve.sandbox.files import digest_of
 from evolve.search.recheck import FREE_SECONDS, TIME_SHARE, Finding, Recheck, Verdict
 from evolve.search.scoring import with_mean
 from evolve.store.records import Best, Tally
@@ -28,15 +29,22 @@ class Trust:
     seconds: float = 0.0  # searched at the last recheck
     evaluations: int = 0  # likewise
     is_mixed: bool = False  # the objective changed during a search, unnoticed until its end
+    is_random: bool = False
 
 
 class Verifier:
     def __init__(
-        self, recheck: Recheck, problem: Problem, trust: Trust, is_enabled: bool, keep_command: str
+        self,
+        recheck: Recheck,
+        problem: Problem,
+        trust: Trust,
+        is_enabled: bool,
+        remedy: str,
+        digests: dict[Path, str],
     ) -> None:
         self.recheck, self.trust, self._problem = recheck, trust, problem
         self._is_enabled = is_enabled and problem.is_foreign
-        self._to_keep_scores = keep_command
+        self._remedy, self._digests = remedy, digests
         self._stamps = {path: _stamp(path) for path in problem.files_read_in_place()}
         self.outputs: set[Path] = set()  # listed files that the objective itself writes to
 
@@ -49,7 +57,7 @@ class Verifier:
         if self.trust.is_mixed:
             raise InputError(
                 "This run holds scores from two versions of its objective. "
-                f"Start a new run. {self._to_keep_scores}"
+                "Start a new run, or keep them all the same with --keep-scores (keep_scores=True)."
             )
         if not self._is_enabled:
             return
@@ -61,10 +69,11 @@ class Verifier:
             )
             return
         finding = self._compare(shown, seconds, is_suspect)
-        if finding.verdict is Verdict.CHANGED:
+        is_doubtful = finding.verdict is Verdict.DOUBTFUL and not self.trust.is_random
+        if finding.verdict is Verdict.CHANGED or is_doubtful:
             raise InputError(
                 f"The objective has changed since the run was scored with it. {finding.evidence}\n"
-                f"Restore it, or start a new run. {self._to_keep_scores}"
+                f"{self._remedy}"
             )
         if finding.verdict is Verdict.FAILING:
             raise RunFailed(
@@ -74,12 +83,14 @@ class Verifier:
 
     def watch_files(self, shown: Tally) -> bool:
         """Call before recording results. Says whether a file has turned out to be an output."""
-        changed = [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
+        touched = [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
+        self._stamps |= {path: _stamp(path) for path in touched}
+        changed = [p for p in touched if not p.is_file() or digest_of(p) != self._digests.get(p)]
         if not changed:
             return False
         if self._is_enabled:
             finding = self._compare(shown, FREE_SECONDS, is_thorough=True)
-            if finding.verdict in (Verdict.CHANGED, Verdict.FAILING):
+            if finding.verdict not in (Verdict.SAME, Verdict.RANDOM):
                 raise RunFailed(
                     f"{changed[0]} changed during the search, and the scores with it. The results "
                     f"since then were dropped. Restore the file, and continue the run.\n"
@@ -123,19 +134,25 @@ class Verifier:
             finding = recheck.varies_with_seed(best)
         if finding.verdict is Verdict.SAME:
             return shown
+        self.trust.is_random = True
+        doubt = ", or has changed in part" if finding.verdict is Verdict.DOUBTFUL else ""
         is_single = self._problem.objectives == 1
         remedy = "set noisy = true (noisy=True in Python)" if is_single else "average inside it"
         log.warning(
-            f"The objective is random, so the search has favoured lucky scores. {finding.evidence} "
-            f"The best value is now its mean on fresh tries. For a better search, {remedy}."
+            f"The objective is random{doubt}. {finding.evidence} A search favours lucky scores, so "
+            f"the best value is its mean on fresh tries. For a better search, {remedy}."
         )
         return self._with_fresh_mean(shown, best, seconds)
 
     def _compare(self, shown: Tally, seconds: float, is_thorough: bool) -> Finding:
-        self.trust.seconds, self.trust.evaluations = shown.seconds, shown.evaluations
         self.recheck.score_label = shown.score_label
-        is_noisy, is_flaky = self._problem.is_noisy, shown.failures > 0
-        return self.recheck.compare(shown.best, seconds, is_thorough, is_noisy, is_flaky)
+        rate = shown.failures / max(shown.evaluations, 1)
+        finding = self.recheck.compare(
+            shown.best, seconds, is_thorough, self._problem.is_noisy, rate
+        )
+        if finding.verdict is not Verdict.FAILING:
+            self.trust.seconds, self.trust.evaluations = shown.seconds, shown.evaluations
+        return finding
 
     def _with_fresh_mean(self, shown: Tally, best: Best, seconds: float) -> Tally:
         scores = self.recheck.fresh_scores(best, seconds)
@@ -163,9 +180,11 @@ class OutageWatch:
     """
 
     FIRST_LIMIT = 8
+    LONGEST_STREAK = 40  # with a new cause; the user's own cache may answer for old individuals
 
     def __init__(self, find_outage: Callable[[float], str | None], earlier: Tally) -> None:
         self._find_outage, self._known_causes = find_outage, set(map(_kind, earlier.causes))
+        self._usual_causes, self._streak = set(self._known_causes), 0
         self._limit, self._last_success = self.FIRST_LIMIT, (-1, -1)
         self._seen, self._failed = earlier.evaluations, earlier.failures
         self.doubtful: dict[tuple[int, int], str] = {}  # their causes, by generation and position
@@ -179,6 +198,10 @@ class OutageWatch:
         if last_row >= 0:
             place = batch.generation, int(batch.positions[last_row])
             self._last_success = max(self._last_success, place)
+        if last_row >= 0:
+            self._usual_causes |= self._known_causes
+            self._streak = 0
+        self._streak += sum(self._is_unusual(c) for row, c in causes.items() if row > last_row)
         if causes or self.doubtful:
             found = {(batch.generation, int(batch.positions[r])): c for r, c in causes.items()}
             found |= self.doubtful
@@ -186,6 +209,8 @@ class OutageWatch:
             self._known_causes |= {_kind(c) for p, c in found.items() if p < self._last_success}
 
     def outage(self, is_closing: bool) -> str | None:
+        if self._streak >= self.LONGEST_STREAK:
+            return next(iter(self.doubtful.values()))
         kinds = set(map(_kind, self.doubtful.values()))
         is_many = len(self.doubtful) >= self._limit
         if not is_many and not (is_closing and kinds - self._known_causes):
@@ -197,6 +222,9 @@ class OutageWatch:
         self._known_causes |= kinds
         self.doubtful = {}
         return None
+
+    def _is_unusual(self, cause: str) -> bool:
+        return _kind(cause) not in self._usual_causes and not cause.endswith(f"inf{NOT_FINITE}")
 
 
 def _kind(cause: str) -> str:

@@ -18,7 +18,17 @@ LINE = {"x": Float(1, 5)}
 
 @pytest.mark.parametrize(
     "nothing",
-    [np.ma.masked, False, np.False_, [False], [np.ma.masked], np.ma.array([0.0], mask=True), "0"],
+    [
+        np.ma.masked,
+        False,
+        np.False_,
+        [False],
+        [np.ma.masked],
+        np.ma.array([0.0], mask=True),
+        "0",
+        np.array("0", object),
+        bytearray(1),
+    ],
     ids=repr,
 )
 def test_what_is_no_score_fails(nothing):
@@ -135,3 +145,15 @@ def test_a_noisy_objective_may_have_a_metric_named_repeats():
 
     result = evolve.minimize(f, LINE, noisy=True, value=0, evaluations=100)
     assert result.metrics["metrics.repeats"] == 99 > result.metrics["repeats"]
+
+
+def test_ask_and_tell_refuse_answers_that_could_go_to_the_wrong_individuals():
+    optimizer = evolve.Optimizer(LINE)
+    individuals = optimizer.ask()
+    with pytest.raises(evolve.InputError, match="not a dict"):
+        optimizer.tell({i: g["x"] for i, g in enumerate(individuals)})
+    individuals.sort(key=lambda g: g["x"])
+    with pytest.raises(evolve.InputError, match="reordered"):
+        optimizer.tell([g["x"] for g in individuals])
+    optimizer.tell([g["x"] for g in optimizer.ask()])
+    assert optimizer.result.value == optimizer.result.genes["x"]

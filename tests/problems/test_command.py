@@ -92,6 +92,10 @@ def test_mistakes_are_refused_before_anything_runs():
         "echo cost = $1; echo Elapsed time: 0.02",
         "echo cost = $1; echo Warnings: 0",
         "echo $1; echo Warnings: 0",
+        "echo cost = $1; echo 0",
+        """echo '{"value": '$1}; case $1 in 0.[5-9]*) echo 0;; esac""",
+        "echo Drag: $1; echo Return value: 0",
+        "echo drag is $1 N; echo Cells: 4096",
         "echo drag = $1 N; echo lift = 0",
         "echo cost $1; echo cells: 0",
         "echo drag = $1; case $1 in 0.[5-9]*) echo warning: 0;; esac",
@@ -146,3 +150,17 @@ def test_a_failure_keeps_what_it_said_on_standard_output():
 def test_a_flood_of_output_is_not_written_to_disk():
     script = 'head -c 50000000 /dev/zero | tr "\\0" "\\n"; echo "$(du -sk .. | cut -f1)"'
     assert run(script, genes={"x": 1}).value < 1000
+
+
+@pytest.mark.parametrize("pattern", [None, "residual: ([-0-9.e]+)$"])
+def test_a_solver_that_diverges_does_not_win_with_an_earlier_line(pattern):
+    script = """
+    echo iter 1 residual: -1
+    case $1 in 0.00*) echo 'iter 2 residual: -nan(ind)';; *) echo iter 2 residual: $1;; esac"""
+    result = run(script, "{x}", generations=12, pattern=pattern)
+    assert result.value == result.genes["x"] and result.failures
+
+
+def test_a_score_that_never_varies_is_pointed_out(caplog):
+    run("echo 3", "{x}")
+    assert "all scored 3" in caplog.text

@@ -219,3 +219,30 @@ def test_with_overlap_a_start_is_evaluated_once(method):
     start = [{"x": 0.1, "y": 0.7}]
     evolve.minimize(bowl, SQUARE, start=start, overlap=2, generations=3, method=method, out="run")
     assert sum(abs(float(row["x"]) - 0.1) < 1e-4 for row in rows("run")) == 1
+
+
+def test_an_outage_behind_the_users_own_cache_stops_the_run():
+    answers = {}
+
+    def f(g):
+        assert repr(g) in answers or len(answers) < 60, "the server is down"
+        return answers.setdefault(repr(g), bowl(g))
+
+    with pytest.raises(evolve.RunFailed, match="stopped working") as stop:
+        evolve.minimize(f, SQUARE, evaluations=600)
+    assert stop.value.result.evaluations <= 110
+
+
+def test_what_an_objective_returns_after_swallowing_ctrl_c_is_no_score():
+    calls = []
+
+    def f(g):
+        calls.append(g)
+        try:
+            return signal.raise_signal(signal.SIGINT) if len(calls) == 20 else bowl(g)
+        except BaseException:
+            return -1
+
+    with pytest.raises(evolve.Interrupted) as stop:
+        evolve.minimize(f, SQUARE)
+    assert stop.value.result.value == min(map(bowl, calls[:19]))

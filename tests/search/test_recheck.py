@@ -206,6 +206,7 @@ NOISES = {
     "normal": lambda rng: rng.gauss(),
     "rare": lambda rng: rng.gauss(0, 0.3) - 20 * (rng.random() < 0.1),
     "coin": lambda rng: rng.randrange(2),
+    "luck": lambda rng: -(rng.random() < 0.03),
 }
 
 
@@ -245,7 +246,7 @@ def test_a_random_objective_is_told_to_be_noisy_and_gets_no_lucky_value(takes_se
 
 def test_a_repeated_call_says_that_it_evaluated_nothing(caplog):
     first = evolve.minimize(lambda g: g["x"], LINE, evaluations=30, out="run")
-    assert not caplog.text
+    assert "Nothing new" not in caplog.text
     assert evolve.minimize(lambda g: g["x"], LINE, evaluations=30, out="run") == first
     assert "Nothing new was evaluated" in caplog.text
 
@@ -268,3 +269,28 @@ def test_a_slow_objective_is_not_rechecked_at_each_requeue(monkeypatch, caplog):
     first_generation = calls[:11]
     assert not any(g in first_generation for g in calls[11:-1])
     assert calls[-1] == status("run")["best"]["genes"] and history("run").count("\n") >= 45
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_a_random_objective_that_changes_only_near_its_best_is_refused(noisy):
+    rng = random.Random(0)
+
+    def search(budget, wall):
+        def f(g):
+            return g["x"] ** 2 + rng.gauss(0, 0.1) + wall * (abs(g["x"]) < 1)
+
+        evolve.minimize(f, LINE, evaluations=budget, noisy=noisy, out="run")
+
+    search(300, 0)
+    with pytest.raises(evolve.InputError, match="has changed"):
+        search(400, 5)
+
+
+def test_a_listed_file_that_is_merely_touched_stays_protected():
+    Path("notes").write_text("1")
+    evolve.minimize(
+        lambda g: os.utime("notes") or g["x"], LINE, files="notes", out="run", generations=3
+    )
+    Path("notes").write_text("2")
+    with pytest.raises(evolve.InputError, match=r"notes .* has changed"):
+        evolve.minimize(lambda g: g["x"], LINE, files="notes", out="run")

@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from evolve.errors import Interrupted
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _replaced_handlers: dict[signal.Signals, Any] = {}  # while a search is running
+_received: list[Interrupted] = []
 _forking = threading.local()
 
 
@@ -29,6 +30,7 @@ def _restore_handlers() -> None:
     for number, handler in _replaced_handlers.items():
         signal.signal(number, handler or signal.SIG_DFL)
     _replaced_handlers.clear()
+    _received.clear()
 
 
 def _after_fork_in_child() -> None:
@@ -42,36 +44,31 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+def check_signals() -> None:
+    """Raise `Interrupted` again if a signal has come: native code or `except:` may hide it."""
+    if _received and threading.current_thread() is threading.main_thread():
+        raise _received[0]
+
+
+def _handle(number: int, _frame: object) -> None:
+    if _received:
+        os._exit(128 + number)
+    _received.append(Interrupted(number))
+    check_signals()
+
+
 @contextmanager
-def interruptible() -> Iterator[Callable[[], None]]:
-    """The first signal raises `Interrupted`, and a second ends the process at once.
-
-    Native code may swallow the exception, so call what this yields often: it raises it again.
-    """
-    received: list[Interrupted] = []
-
-    def check() -> None:
-        if received:
-            raise received[0]
-
-    def handle(number: int, _frame: object) -> None:
-        if received:
-            os._exit(128 + number)
-        received.append(Interrupted(number))
-        check()
-
+def interruptible() -> Iterator[None]:
+    """The first signal raises `Interrupted`, and a second ends the process at once."""
     is_main = threading.current_thread() is threading.main_thread()
-    earlier = {number: signal.signal(number, handle) for number in SIGNALS if is_main}
-    is_outermost = is_main and not _replaced_handlers  # an objective may run a search of its own
-    if is_outermost:
-        _replaced_handlers.update(earlier)
+    if not is_main or _replaced_handlers:  # an objective may run a search of its own
+        yield
+        return
+    _replaced_handlers.update({number: signal.signal(number, _handle) for number in SIGNALS})
     try:
-        yield check
+        yield
     except BaseException:
-        check()  # Ray and Numba turn the exception into ones of their own
+        check_signals()  # Ray and Numba turn the exception into ones of their own
         raise
     finally:
-        if is_outermost:
-            _replaced_handlers.clear()
-        for number, handler in earlier.items():
-            signal.signal(number, handler or signal.SIG_DFL)
+        _restore_handlers()
