@@ -11,8 +11,9 @@ use_one_core()
 import jax  # noqa: E402
 import jax.numpy as jnp  # noqa: E402
 
-from evolve.networks.mlp_trainer import LANES, MlpTrainer  # noqa: E402
-from evolve.networks.schedules import make_schedule  # noqa: E402
+from evolve.networks.lanes import LANES  # noqa: E402
+from evolve.networks.mlp.schedules import make_schedule  # noqa: E402
+from evolve.networks.mlp.trainer import MlpTrainer  # noqa: E402
 
 RATE = 0.01
 CASES = [  # inputs, hidden layers, rows, epochs, momentum

@@ -21,7 +21,7 @@ import jax.numpy as jnp  # noqa: E402
 import pygad  # noqa: E402
 
 from evolve.data.signals import piecewise  # noqa: E402
-from evolve.networks.wavelet_trainer import Shape, WaveletTrainer  # noqa: E402
+from evolve.networks.wavelet.paper_trainer import Shape, WaveletTrainer  # noqa: E402
 
 PAPER = CONFIGS / "wavelet-paper.toml"
 ETA = 0.001

@@ -32,7 +32,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from evolve.ga.genes import Choice, Float, Int, Permutation
-    from evolve.networks.dynamic_rate import DynamicRate
+    from evolve.networks.mlp.schedules import DynamicRate
     from evolve.search.api import fit, resume, run
     from evolve.search.minimize import minimize
     from evolve.search.optimizer import Optimizer
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `evolve --help` need not load NumPy.
 _HOMES = {
     "Choice": "ga.genes",
-    "DynamicRate": "networks.dynamic_rate",
+    "DynamicRate": "networks.mlp.schedules",
     "Float": "ga.genes",
     "Int": "ga.genes",
     "Optimizer": "search.optimizer",

@@ -1,6 +1,7 @@
 """The wavelet search as a scikit-learn regressor. Needs the extra: evolve-ga[sklearn]."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,10 +13,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evolve.arrays import Floats
-from evolve.data.dataset import Dataset, Rows
-from evolve.data.selection import SIZES
+from evolve.data.dataset import Dataset
 from evolve.executors.placement import Placement
-from evolve.problems.wavelet.settings import WaveletSettings
+from evolve.ga.genes import Gene
+from evolve.problems.base import Problem
+from evolve.problems.wavelet.gauss_newton import WaveletSettings, wavelet_problem
 from evolve.search.api import run_config
 from evolve.search.config_file import make_config
 from evolve.search.driver import Options
@@ -52,8 +54,6 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self, X, y, dtype=np.float64, y_numeric=True, multi_output=True, ensure_min_samples=3
         )
         d, seed = np.asarray(d, np.float64), self.random_state
-        if (size := max(abs(x).max(), abs(d).max())) > SIZES[1]:
-            raise ValueError(f"The data reach {size:.3g}. Give them in other units.")
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         overrides = {
@@ -64,8 +64,8 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         config = make_config({}, overrides, Path())
         checked: dict[str, Any] = vars(config.problem) | {"signal": None}
         settings = _ArraySettings.model_construct(**checked)
-        settings._rows = Rows(x, d.reshape(len(d), -1))
-        settings._names = getattr(self, "feature_names_in_", None)
+        names = getattr(self, "feature_names_in_", None)
+        settings._dataset = Dataset.from_arrays(x, d, generator(config.seed, Stream.DATA), names)
         placement = Placement("inline" if self.workers is None else "ray", self.workers, None)
         with tempfile.TemporaryDirectory() as directory:
             self.metrics_ = run_config(
@@ -86,12 +86,7 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 class _ArraySettings(WaveletSettings):
     """Rows in memory, none of which is kept back: the caller does the testing."""
 
-    _rows: Rows = PrivateAttr()
-    _names: Any = PrivateAttr()
+    _dataset: Dataset = PrivateAttr()
 
-    def dataset(self, seed: int) -> Dataset:
-        x, d = self._rows
-        inputs = [f"x{i}" for i in range(x.shape[1])] if self._names is None else self._names
-        targets = (f"y{o}" for o in range(d.shape[1]))
-        rows = self._rows.shuffled(generator(seed, Stream.DATA))
-        return Dataset(tuple(inputs), tuple(targets), *rows.split(0))
+    def build(self, seed: int, genes: Mapping[str, Gene]) -> Problem:
+        return wavelet_problem(self, self._dataset, genes, seed)

@@ -3,12 +3,16 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from evolve.errors import as_input_error
+
 if TYPE_CHECKING:
     from evolve.store.run import StoredRun
+
+ROWS_PER_WRITE = 10_000
 
 Directory = Annotated[Path, Argument(metavar="DIR", help="A run's directory.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -49,10 +53,27 @@ def inspect(
     table: TableFile, as_json: AsJson = False, missing: Missing = None, sheet: Sheet = None
 ) -> None:
     """Show how a table is understood."""
-    from evolve.report.inspection import describe, inspect_table
+    from evolve.data.columns import inspect_table
+    from evolve.data.reader import read_table
+    from evolve.data.table import TableError
 
-    found = inspect_table(table, missing or (), sheet)
-    print(json.dumps(found, indent=2, ensure_ascii=False) if as_json else describe(found))
+    with as_input_error(TableError):
+        found = inspect_table(read_table(table, missing or (), sheet))
+    print(json.dumps(found, indent=2, ensure_ascii=False) if as_json else _inspection_text(found))
+
+
+def _inspection_text(found: dict[str, Any]) -> str:
+    from evolve.report.summary import aligned
+
+    def shown(value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return f"{value:.8g}" if isinstance(value, float) else "" if value is None else str(value)
+
+    columns = found["columns"]
+    table = [list(columns[0]), *([shown(value) for value in facts.values()] for facts in columns)]
+    size = f"{found['rows']:,} rows, {len(columns):,} columns"
+    return "\n\n".join(filter(None, [size, "\n".join(aligned(table)), "\n".join(found["notes"])]))
 
 
 def predict(
@@ -69,10 +90,16 @@ def predict(
     sheet: Sheet = None,
 ) -> None:
     """Print a model's prediction for each row of a table, as CSV. Columns are matched by name."""
-    from evolve.report.predictions import Predictor
+    from evolve.fitting.predictions import predict_file
+    from evolve.report.csv_text import number_cells, write_columns, write_header
     from evolve.store.models import load_model
 
-    Predictor(load_model(model), simulate, warmup).write(sys.stdout, table, missing or (), sheet)
+    loaded = load_model(model)
+    outputs = predict_file(loaded, table, missing or (), sheet, simulate, warmup)
+    write_header(sys.stdout, loaded.targets.names)
+    for first in range(0, len(outputs), ROWS_PER_WRITE):
+        columns = outputs[first : first + ROWS_PER_WRITE].T.tolist()
+        write_columns(sys.stdout, list(map(number_cells, columns)))
 
 
 def report(

@@ -12,8 +12,8 @@ from evolve.arrays import Floats
 from evolve.data.table import Column, TableError
 
 CHECKED_ROWS = 2000  # dates are slow to parse
-MOST_STEPS_BACK = 0.1  # as a share of the rows; a clock goes back once a year
-LEAST_REGULAR = 0.9  # likewise; a log has gaps, and repeats a stamp
+MOST_STEPS_BACK = 0.1  # as a share of the rows; allows for the end of summer time
+LEAST_REGULAR = 0.9  # as a share of the rows; allows for gaps and repeated stamps
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -79,7 +79,7 @@ def _steps(column: Column) -> Floats | None:
         with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
             times = [parse(cell, dayfirst=day_first).replace(tzinfo=UTC) for cell in cells]
             readings.append(np.diff([time.timestamp() for time in times]))
-    # Of 01/02 as January or as February, the one that jumps about less is right.
-    return (
-        min(readings, key=lambda steps: abs(steps).sum()) if readings and len(cells) > 1 else None
-    )
+    if not readings or len(cells) < 2:
+        return None
+    # 01/02 may be in January or in February. The reading that jumps about less is the right one.
+    return min(readings, key=lambda steps: abs(steps).sum())

@@ -1,124 +1,119 @@
-"""Whether a column's cells are numbers, and which. Plain ones are read in bulk."""
+"""What a table's columns can be to a model, and which of their values look like missing ones."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evolve.arrays import Floats
-from evolve.data.cells import (
-    DecimalMark,
-    Number,
-    category_of,
-    is_missing,
-    parse_number,
-    proven_marks,
+from evolve.data.clocks import holds_dates, is_clock
+from evolve.data.table import MAX_CATEGORIES, Column, Table
+
+# The gap to the other values, as a multiple of their range, from which a number is suspect.
+FAR_IF_USUAL, FAR_IF_ROUND = 1.0, 5.0
+LEAST_OTHERS = 5  # with fewer other distinct values, an outlying one may be just another setting
+
+_USUAL_CODE = re.compile(
+    r"-?9{2,}(\.9+|\.25)?|-9|-[1-9]0{2,}|-?(3276[78]|6553[56]|[78]{3,}|\d(\.\d+)?e\+(3\d|\d{3}))"
 )
-from evolve.data.grid import Texts
-from evolve.data.roles import MAX_CATEGORIES
-
-SAMPLED_CELLS = 1000
-SURELY_TEXT = 100  # this many different texts in the sample, and no number
-_LABEL = re.compile(r"\d+[A-Za-z]{0,2}")  # grades such as 304 and 316L are no numbers with units
 
 
-class Cells:
-    def __init__(self, written: Texts, missing: Collection[str]) -> None:
-        self.written, self._missing = written, missing
-        self._codes = [number.with_point for number in map(parse_number, missing) if number]
-        numbers = self._parsed(written[:: 1 + len(written) // SAMPLED_CELLS].tolist())
-        is_text = len(numbers) >= SURELY_TEXT and not any(numbers.values())
-        has_commas = proven_marks(filter(None, numbers.values())) == {","}
-        self._plain = None if is_text else self._in_bulk(has_commas)
-        if self._plain is None and not is_text:
-            numbers = self._parsed(written.tolist())
-        units = Counter(number.unit for number in numbers.values() if number)
-        self.unit = max(sorted(units), key=units.__getitem__, default="")
-        self._numbers = {cell: n for cell, n in numbers.items() if n and n.unit == self.unit}
-
-        is_text |= (
-            len(units) > 1
-            and len(numbers) <= MAX_CATEGORIES
-            and all(map(_LABEL.fullmatch, numbers))
-        )
-        self.is_empty = not numbers and self._plain is None
-        self.is_numeric = self._plain is not None or (not is_text and self._are_mostly(numbers))
-        self.marks = proven_marks(self._numbers.values()) if self.is_numeric else set()
-
-    def texts(self) -> Texts:
-        absent = self._absent(self.written.tolist())
-        absent = {cell for cell in absent if not category_of(cell) or cell in self._missing}
-        return np.strings.strip(_replaced(self.written, absent, ""))
-
-    def numbers(
-        self, table_marks: set[DecimalMark], name: str, lines: NDArray[np.intp]
-    ) -> tuple[Floats, str]:
-        """The values, and what is wrong with them if anything is."""
-        marks, values, fault = self.marks or table_marks, self._plain, ""
-        if values is None or ("," in marks and _holds(self.written, ".")):
-            values, complaints = self._one_by_one(marks)
-            for row, cell in enumerate(self.written.tolist() if complaints else ()):
-                if cell in complaints:
-                    fault = f"line {lines[row]}: {cell!r} in {name!r} {complaints[cell]}"
-                    break
-        values[np.isin(values, np.array(self._codes, dtype=np.float64))] = np.nan
-        return values, fault
-
-    def _one_by_one(self, marks: set[DecimalMark]) -> tuple[Floats, dict[str, str]]:
-        cells = self.written.tolist()
-        known = self._numbers if self._plain is None else self._parsed(cells)
-        mark: DecimalMark = "," if marks == {","} else "."
-        read = {cell: number.read(mark) for cell, number in known.items() if number}
-        unread = set(cells) - self._absent(cells) - read.keys()
-        complaints = dict.fromkeys(
-            unread,
-            "is not a number like the others. Mend it, declare it missing, or exclude the column.",
-        ) or {
-            cell: "is ambiguous: is that a decimal mark? Save it without thousands marks."
-            for cell, number in known.items()
-            if len(marks) != 1 and number and number.is_ambiguous and ("," in cell or marks)
-        }
-        return np.array(list(map(read.get, cells)), dtype=np.float64), complaints
-
-    def _in_bulk(self, has_commas: bool) -> Floats | None:
-        cells = self.written
-        if _holds(cells, "_") or (has_commas and _holds(cells, ".")):
-            return None
-        cells = np.strings.replace(cells, ",", ".") if has_commas else cells
-        if (values := _floats(cells)) is None:
-            wordy = cells[np.strings.rstrip(cells, "0123456789") == cells]
-            values = _floats(_replaced(cells, self._absent(wordy.tolist()), "nan"))
-        return values
-
-    def _are_mostly(self, numbers: Collection[str]) -> bool:
-        """Whether most cells that are present are numbers."""
-        present = [cell in self._numbers for cell in self.written.tolist() if cell in numbers]
-        return 2 * sum(present) > len(present) or not present
-
-    def _parsed(self, cells: Collection[str]) -> dict[str, Number | None]:
-        return {cell: parse_number(cell) for cell in set(cells) - self._absent(cells)}
-
-    def _absent(self, cells: Iterable[str]) -> set[str]:
-        return {cell for cell in set(cells) if is_missing(cell) or cell.strip() in self._missing}
+def categories_of(column: Column) -> tuple[str, ...]:
+    """A text column's different cells, whatever their letter case. An empty cell is one of them."""
+    return tuple(sorted({cell.casefold() for cell in set(column.cells.tolist())}))
 
 
-def _holds(cells: Texts, part: str) -> bool:
-    return bool((np.strings.find(cells, part) >= 0).any())
-
-
-def _replaced(cells: Texts, spellings: set[str], new: str) -> Texts:
-    cells = cells.copy()
-    for spelling in spellings:
-        cells[cells == spelling] = new
-    return cells
-
-
-def _floats(cells: Texts) -> Floats | None:
-    with suppress(ValueError), np.errstate(over="ignore"):
-        values = cells.astype(np.float64)
-        if np.isfinite(values).any() and not np.isinf(values).any():
-            return values
+def why_no_input(column: Column, is_series: bool = False) -> str | None:
+    """Why the column is not an input by default."""
+    if column.is_index:
+        return "it numbers the rows"
+    if column.missing == len(column.cells):
+        return "it is empty"
+    if holds_dates(column):
+        return "it holds dates or times"
+    if is_series and is_clock(column):
+        return "it counts the time"
+    if column.values is None:
+        count = len(categories_of(column))
+        if count > min(MAX_CATEGORIES, max(2, len(column.cells) // 2)):
+            return f"it holds {count:,} different texts, too many for categories"
+        return "it is constant" if count == 1 else None
+    if not column.fault and np.nanmin(column.values) == np.nanmax(column.values):
+        return "it is constant"
     return None
+
+
+class Suspect(NamedTuple):
+    """A number that looks like a logger's code for a missing value, such as -200 or 9999."""
+
+    value: float
+    times: int
+    others: tuple[float, float]  # the lowest and the highest
+
+    def describe(self, name: str) -> str:
+        low, high = self.others
+        times = "once" if self.times == 1 else f"{self.times:,} times"
+        return (
+            f"Column {name!r} holds {self.value:.15g} {times}, "
+            f"far from its other values ({low:.6g} to {high:.6g})."
+        )
+
+
+def find_code(values: Floats) -> Suspect | None:
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(distinct) < 3:
+        return None
+    for end, inner in ((0, slice(1, None)), (-1, slice(-1))):
+        value, others = float(distinct[end]), distinct[inner]
+        # The range of the others leaves out any second code among them.
+        plain = [v for v in (*others[:3], *others[-3:]) if not _is_usual_code(v)]
+        plain = plain if len(set(plain)) > 1 else list(others)
+        low, high = float(min(plain)), float(max(plain))
+        gap, spread = max(low - value, value - high), high - low
+        if _is_usual_code(value):
+            is_impossible = value < 0 <= low and gap > 0.02 * spread  # for a measure never below 0
+            is_suspect = gap > FAR_IF_USUAL * spread or is_impossible
+            is_suspect &= "99" in f"{value:g}" or gap > 1e6 * spread or counts[end] > 1
+            is_suspect &= len(others) >= LEAST_OTHERS or "99" in f"{value:g}"
+        else:
+            is_repeated = counts[end] > 1 and len(others) >= LEAST_OTHERS
+            is_suspect = is_repeated and value.is_integer() and gap > FAR_IF_ROUND * spread
+        if is_suspect:
+            return Suspect(value, int(counts[end]), (low, high))
+    return None
+
+
+def _is_usual_code(value: float) -> bool:
+    return bool(_USUAL_CODE.fullmatch(f"{value:.15g}"))
+
+
+def inspect_table(table: Table) -> dict[str, Any]:
+    """What was understood of a table, as plain data."""
+    notes = list(table.notes)
+    for column in table.columns:
+        if column.fault:
+            notes.append(column.fault[0].upper() + column.fault[1:])
+        elif column.values is not None and (suspect := find_code(column.values)):
+            notes.append(suspect.describe(column.name))
+    return {"rows": table.rows, "columns": list(map(_facts, table.columns)), "notes": notes}
+
+
+def _facts(column: Column) -> dict[str, Any]:
+    known = np.empty(0) if column.values is None or column.fault else column.values
+    known = known[~np.isnan(known)]
+    figures = [known.mean(), known.min(), known.max()] if len(known) else [None] * 3
+    if column.fault:
+        role = "refused: see below"
+    elif reason := why_no_input(column):
+        role = f"no: {reason}"
+    elif column.values is None:
+        role = f"yes, as {len(categories_of(column))} categories"
+    else:
+        role = "yes"
+    return {
+        "name": column.name,
+        "numeric": column.values is not None,
+        "missing": column.missing,
+        **dict(zip(("mean", "lowest", "highest"), figures, strict=True)),
+        "input": role,
+    }

@@ -2,40 +2,42 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from evolve.arrays import Flags, Floats
+from evolve.arrays import Flags, Floats, Indices
+from evolve.data.table import TableError
+
+SMALLEST, LARGEST = 1e-100, 1e100  # the squares of numbers beyond these cannot be added up
 
 
-class Rows(NamedTuple):
+class Samples(NamedTuple):
     x: Floats  # rows, inputs
     d: Floats  # rows, targets
 
-    def take(self, indices: NDArray[np.intp] | slice) -> "Rows":
-        return Rows(self.x[indices], self.d[indices])
+    def take(self, indices: Indices | slice) -> "Samples":
+        return Samples(self.x[indices], self.d[indices])
 
-    def shuffled(self, rng: np.random.Generator) -> "Rows":
-        """Copies of a row end up together, so that `cuts` can keep them on one side."""
-        table = np.ascontiguousarray(np.hstack(self)) + 0.0
+    def shuffled(self, rng: np.random.Generator) -> "Samples":
+        """Identical rows end up next to each other, so that `cuts` can keep them on one side."""
+        table = np.ascontiguousarray(np.hstack(self)) + 0.0  # adding zero turns -0.0 into 0.0
         as_bytes = table.view(f"V{table[0].nbytes}")[:, 0]
         _, firsts, kinds = np.unique(as_bytes, return_index=True, return_inverse=True)
         return self.take(np.argsort(rng.permutation(len(table))[firsts][kinds], kind="stable"))
 
     @property
-    def changes(self) -> NDArray[np.intp]:
+    def changes(self) -> Indices:
         """The rows that differ from the one before."""
         return 1 + np.flatnonzero(np.diff(np.hstack(self), axis=0).any(axis=1))
 
     def cuts(self, shares: Sequence[float]) -> list[int]:
-        """Where these shares of the rows end: at neither end, and not between copies of a row."""
+        """Where to cut off each share of the rows. A cut never separates identical rows."""
         allowed = self.changes if len(self.changes) else np.arange(1, len(self.x))
         wanted = np.round(np.multiply(shares, len(self.x)))
         return allowed[np.searchsorted(allowed[:-1], wanted)].tolist()
 
-    def split(self, share: float) -> tuple["Rows", "Rows"]:
+    def split(self, share: float) -> tuple["Samples", "Samples"]:
         """The first rows, and the last `share` of them."""
         cut = self.cuts([1 - share])[0] if share else len(self.x)
         return self.take(slice(cut)), self.take(slice(cut, None))
@@ -47,14 +49,27 @@ class Dataset:
 
     input_names: tuple[str, ...]
     target_names: tuple[str, ...]
-    train: Rows
-    test: Rows
+    train: Samples
+    test: Samples
     # By input, what its codes 0, 1, 2 ... stand for.
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    is_signal: bool = False  # sampled from a paper's formula, so its test rows are never trained on
+
+    @classmethod
+    def from_arrays(
+        cls, x: Floats, d: Floats, rng: np.random.Generator, names: Sequence[str] | None = None
+    ) -> Self:
+        """Complete rows, shuffled, with none kept back to test. `names` are those of the inputs."""
+        d = d.reshape(len(d), -1)
+        inputs = tuple(f"x{i}" for i in range(x.shape[1])) if names is None else tuple(names)
+        targets = tuple(f"y{o}" for o in range(d.shape[1]))
+        for name, values in zip(inputs + targets, [*x.T, *d.T], strict=True):
+            check_size(name, values, smallest=0)
+        return cls(inputs, targets, *Samples(x, d).shuffled(rng).split(0))
 
     @property
-    def whole(self) -> Rows:
-        return Rows(*map(np.concatenate, zip(self.train, self.test, strict=True)))
+    def whole(self) -> Samples:
+        return Samples(*map(np.concatenate, zip(self.train, self.test, strict=True)))
 
     def describe(self) -> str:
         names = self.input_names or ("its own past",)
@@ -65,7 +80,7 @@ class Dataset:
         )
 
 
-def is_whole(values: Floats) -> Flags:
+def is_complete(values: Floats) -> Flags:
     """Which rows lack no value."""
     return ~np.logical_or.reduce(np.isnan(values), axis=1)
 
@@ -75,25 +90,7 @@ def range_of(values: Floats) -> Floats:
     return np.array([np.nanmin(values, axis=0), np.nanmax(values, axis=0)])
 
 
-def rmse(predicted: Floats, actual: Floats) -> float:
-    """Over the values that are known."""
-    return float(np.sqrt(np.mean((predicted - actual) ** 2, where=~np.isnan(actual))))
-
-
-def linear_rmse(dataset: Dataset) -> float:
-    """The test error of a least-squares plane: the baseline that any model should beat."""
-
-    def terms(rows: Rows) -> Floats:
-        columns = [
-            values[:, None] == np.arange(len(levels)) if levels else values[:, None]
-            for values, levels in zip(
-                rows.x.T, map(dataset.categories.get, dataset.input_names), strict=True
-            )
-        ]
-        return np.hstack(columns, dtype=np.float64)
-
-    x, d = terms(dataset.train), dataset.train.d
-    x_mean, d_mean = x.mean(axis=0), d.mean(axis=0)
-    x_scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
-    slopes = np.linalg.lstsq((x - x_mean) / x_scale, d - d_mean, rcond=1e-9)[0]
-    return rmse((terms(dataset.test) - x_mean) / x_scale @ slopes + d_mean, dataset.test.d)
+def check_size(name: str, values: Floats, smallest: float = SMALLEST) -> None:
+    size = np.nanmax(abs(values))
+    if size and not smallest < size < LARGEST:
+        raise TableError(f"Column {name!r} reaches {size:.3g}. Give it in other units.")

@@ -1,11 +1,19 @@
 """Finding the table among a file's rows: below titles and a header, above totals and footnotes."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain, islice
 from statistics import mode
+from typing import NamedTuple
+
+import numpy as np
 
 from evolve.data.cells import is_missing, parse_number
-from evolve.data.grid import Grid
+from evolve.data.table import Texts
+
+TEXT = np.dtypes.StringDType()
+ROWS_AT_ONCE = 300  # few enough that Python's garbage collector seldom looks at them
 
 SAMPLE_ROWS = 400
 LOOKAHEAD = 4  # rows of numbers that are followed this soon by a header are only metadata
@@ -15,6 +23,40 @@ _UNIT = re.compile(
     r"|K|C|F|h|min|sec|days?|years?|deg[CF]?|rad|rpm|ppm|psi|dB|ohm|lbs?|ft|in|units?|USD|EUR"
 )
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|mean|average|avg|gesamt|합계)\W*", re.I)
+
+
+class Line(NamedTuple):
+    number: int
+    cells: list[str]
+
+
+class Grid:
+    """A file's rows, of any lengths. A Python string for each cell would take 5x the memory."""
+
+    def __init__(self, rows: Iterable[Line]) -> None:
+        rows = iter(rows)
+        parts: list[Texts] = [np.empty(0, TEXT)]
+        lines: list[int] = []
+        widths: list[int] = []
+        while chunk := list(islice(rows, ROWS_AT_ONCE)):
+            numbers, cells = zip(*chunk, strict=True)
+            lines += numbers
+            widths += map(len, cells)
+            parts.append(np.array(list(chain.from_iterable(cells)), TEXT))
+        self.lines, self.widths = np.array(lines, int), np.array(widths, int)
+        self._cells, self._starts = np.concatenate(parts), self.widths.cumsum() - self.widths
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def cells(self, row: int) -> list[str]:
+        return self._cells[self._starts[row] :][: self.widths[row]].tolist()
+
+    def column(self, place: int, rows: slice) -> Texts:
+        """The cells at `place` in these rows, each of which must be long enough to have one."""
+        starts, widths = self._starts[rows] + place, self.widths[rows]
+        is_even = (widths == widths[0]).all()  # then a view will do
+        return self._cells[slice(starts[0], starts[-1] + 1, widths[0]) if is_even else starts]
 
 
 @dataclass(frozen=True)
@@ -38,7 +80,7 @@ def find_layout(rows: Grid) -> Layout | None:
     if not sample.numeric:
         return None
     start = sample.start()
-    names, other_names, *_ = *_headers(rows, start, sample.width), None, None
+    names, other_names = _headers(rows, start, sample.width)
     score = sample.digits * (2 if names else 1)
     return Layout(start, sample.width, sample.numeric, names, other_names, score)
 
@@ -65,13 +107,15 @@ class _Sample:
         return sum(map(str.isdigit, "".join(numbers)))
 
     def start(self) -> int:
+        """The first row of data."""
         start = next(filter(self._starts_table, range(len(self._rows))), self._body[0])
         if self._has_header(start):
-            return start + ({cell.strip() for cell in self._rows[start]} <= {"-", ""})  # no units
+            is_blank_units_row = {cell.strip() for cell in self._rows[start]} <= {"-", ""}
+            return start + 1 if is_blank_units_row else start
         if start and self._has_header(start - 1) and self._is_flawed_data(start - 1):
             return start - 1
         is_header = self._words(start) or self._counts_columns(start)  # some names are numbers
-        return start + bool(is_header and start + 1 < len(self._rows))
+        return start + 1 if is_header and start + 1 < len(self._rows) else start
 
     def _starts_table(self, i: int) -> bool:
         ahead = range(i + 1, min(i + 1 + LOOKAHEAD, len(self._rows) - 1))
@@ -86,18 +130,17 @@ class _Sample:
         return len(self._rows[i]) == self.width and self._words(i) == len(self.numeric)
 
     def _is_flawed_data(self, i: int) -> bool:
-        """And not units, where 1 stands for none."""
+        """Whether the row holds a number. A 1 does not count: in a row of units it means "none"."""
         return bool(set(self._numbers(i)) - {"1"})
 
     def _counts_columns(self, i: int) -> bool:
-        """As 0, 1, 2 or 2019, 2020, 2021 do, above numbers of another sort."""
+        """Whether the row is a header such as 0, 1, 2 or 2019, 2020, 2021, unlike the data."""
         cells, later = self._numbers(i), [c for j in self._body if j > i for c in self._numbers(j)]
         if len(cells) < 3 or not re.fullmatch(r"0|(19|20)\d\d", cells[0]):
             return False
-        is_unlike = 2 * sum(len(cell) != len(cells[0]) or not cell.isdigit() for cell in later)
-        return is_unlike > len(later) and cells == [
-            str(int(cells[0]) + k) for k in range(len(cells))
-        ]
+        unlike = sum(len(cell) != len(cells[0]) or not cell.isdigit() for cell in later)
+        consecutive = [str(int(cells[0]) + k) for k in range(len(cells))]
+        return 2 * unlike > len(later) and cells == consecutive
 
     def _numbers(self, i: int) -> list[str]:
         cells, flags = self._rows[i], self._is_number[i]
@@ -109,17 +152,17 @@ class _Sample:
         return sum(not is_missing(cell) for cell in cells) - len(self._numbers(i))
 
 
-def _headers(rows: Grid, start: int, width: int) -> list[list[str]]:
-    """Up to two header rows from just above the data, the one with the names first."""
+def _headers(rows: Grid, start: int, width: int) -> tuple[list[str] | None, list[str] | None]:
+    """The row of names just above the data, and a second header row. Either may be absent."""
     lower = _fit_header(_padded(rows, start), width) if start else None
     if lower is None:
-        return []
+        return None, None
     adjacent = start > 1 and rows.lines[start - 2] + 1 == rows.lines[start - 1]
     upper = _fit_header(rows.cells(start - 2), width) if adjacent else None
     if upper is None or sum(map(bool, upper)) < min(2, width):
-        return [lower]
+        return lower, None
     is_units = all(_UNIT.fullmatch(cell) for cell in lower if cell)
-    return [upper, lower] if is_units else [lower, upper]
+    return (upper, lower) if is_units else (lower, upper)
 
 
 def _padded(rows: Grid, start: int) -> list[str]:

@@ -7,14 +7,12 @@ import numpy as np
 
 from evolve.arrays import Flags
 from evolve.data.clocks import check_order
-from evolve.data.dataset import Dataset, Rows, is_whole
-from evolve.data.missing_codes import find_code
-from evolve.data.roles import MAX_CATEGORIES, categories_of, why_no_input
-from evolve.data.table import Column, Table, TableError
+from evolve.data.columns import categories_of, find_code, why_no_input
+from evolve.data.dataset import Dataset, Samples, check_size, is_complete
+from evolve.data.table import MAX_CATEGORIES, Column, Table, TableError
 
 MIN_ROWS, MIN_SERIES_ROWS = 5, 30
-LEAST_KEPT = 0.7  # inputs that would cost more of the rows than this leaves are left out instead
-SIZES = 1e-100, 1e100  # the squares of numbers beyond these cannot be added up
+LEAST_KEPT = 0.7  # inputs with gaps are left out until this share of the rows is complete
 
 
 @dataclass
@@ -51,7 +49,7 @@ class Selection:
             table.column(column.name)  # refuses a name that two columns share
             self._check_values(column)
         if inputs is None:
-            columns = self._without_gappy(columns, is_whole(d))
+            columns = self._without_gappy(columns, is_complete(d))
         if not columns and not self.is_series:
             raise TableError(
                 " ".join([f"{table.source} has no column to use as an input.", *self.notes])
@@ -64,7 +62,9 @@ class Selection:
                 x[:, place] = [levels.index(cell.casefold()) for cell in column.cells]
             else:
                 x[:, [place]] = table.numbers([column])
-        rows = self._series_rows(Rows(x, d)) if self.is_series else self._rows(Rows(x, d), rng)
+        rows = (
+            self._series_rows(Samples(x, d)) if self.is_series else self._rows(Samples(x, d), rng)
+        )
         input_names, target_names = (tuple(c.name for c in cs) for cs in (columns, target_columns))
         return Dataset(input_names, target_names, *rows.split(holdout), categories)
 
@@ -107,8 +107,7 @@ class Selection:
                 f"--missing {value}; if it was measured, add --genuine {value}. "
                 "In a config, these are problem.missing and problem.genuine."
             )
-        if (size := np.nanmax(abs(column.values))) and not SIZES[0] < size < SIZES[1]:
-            raise TableError(f"Column {column.name!r} reaches {size:.3g}. Give it in other units.")
+        check_size(column.name, column.values)
 
     def _categories(self, column: Column) -> tuple[str, ...]:
         if not self.takes_categories:
@@ -123,25 +122,25 @@ class Selection:
         self.notes.append(f"Read column {column.name!r} as categories: {listed}.")
         return categories
 
-    def _rows(self, rows: Rows, rng: np.random.Generator) -> Rows:
-        whole = np.flatnonzero(is_whole(np.hstack(rows)))
-        if gaps := len(rows.x) - len(whole):
+    def _rows(self, rows: Samples, rng: np.random.Generator) -> Samples:
+        complete = np.flatnonzero(is_complete(np.hstack(rows)))
+        if gaps := len(rows.x) - len(complete):
             self.notes.append(f"Left out {gaps:,} of {len(rows.x):,} rows: missing values.")
-        self._need(len(whole), MIN_ROWS, "rows with every input and target")
-        rows = rows.take(whole).shuffled(rng)
+        self._need(len(complete), MIN_ROWS, "rows with every input and target")
+        rows = rows.take(complete).shuffled(rng)
         different = len(rows.changes) + 1
         self._need(different, MIN_ROWS, "different rows")
-        if copies := len(whole) - different:
+        if copies := len(complete) - different:
             self.notes.append(f"{copies:,} rows repeat others, and stay with them in every split.")
         return rows
 
-    def _series_rows(self, rows: Rows) -> Rows:
-        whole = is_whole(np.hstack(rows))
-        self._need(int(whole.sum()), MIN_SERIES_ROWS, "rows with every input and target")
-        first, last = np.flatnonzero(whole)[[0, -1]]
-        if ends := len(whole) - (last + 1 - first):
+    def _series_rows(self, rows: Samples) -> Samples:
+        complete = is_complete(np.hstack(rows))
+        self._need(int(complete.sum()), MIN_SERIES_ROWS, "rows with every input and target")
+        first, last = np.flatnonzero(complete)[[0, -1]]
+        if ends := len(complete) - (last + 1 - first):
             self.notes.append(f"Left out {ends:,} rows at the start and end: missing values.")
-        if gaps := np.count_nonzero(~whole[first:last]):
+        if gaps := np.count_nonzero(~complete[first:last]):
             self.notes.append(
                 f"{gaps:,} rows lack a value. A missing input keeps its last value, and a missing "
                 "target is predicted but not scored."

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.data.dataset import Dataset, Rows
+from evolve.data.dataset import Dataset, Samples
 
 
 def piecewise(x: Floats) -> Floats:
@@ -16,9 +16,8 @@ def piecewise_dataset(rng: np.random.Generator) -> Dataset:
     """200 evenly spaced points in shuffled order, tested at the midpoints of 2,000 cells."""
     train = np.linspace(-10, 10, 200)[:, None]
     test = -10 + (np.arange(2000)[:, None] + 0.5) / 100
-    return Dataset(
-        ("x",), ("y",), Rows(train, piecewise(train)).shuffled(rng), Rows(test, piecewise(test))
-    )
+    shuffled = Samples(train, piecewise(train)).shuffled(rng)
+    return Dataset(("x",), ("y",), shuffled, Samples(test, piecewise(test)), is_signal=True)
 
 
 def narendra_dataset(_rng: np.random.Generator) -> Dataset:
@@ -26,8 +25,8 @@ def narendra_dataset(_rng: np.random.Generator) -> Dataset:
     y = np.zeros(26)
     for k in range(25):
         y[k + 1] = 0.6 * y[k] + np.sin(2 * np.pi * k / 25) + np.sin(2 * np.pi * k / 10)
-    rows = Rows(np.arange(26.0)[:, None], y[:, None])
-    return Dataset(("k",), ("y",), rows, rows)
+    rows = Samples(np.arange(26.0)[:, None], y[:, None])
+    return Dataset(("k",), ("y",), rows, rows, is_signal=True)
 
 
 SIGNALS = {"piecewise": piecewise_dataset, "narendra": narendra_dataset}

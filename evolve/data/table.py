@@ -5,13 +5,19 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evolve.arrays import Floats
-from evolve.data.grid import Texts
 
-# The ° of "T (°C)" is too little to tell Windows-1252 from Shift JIS by, so both readings match.
+Texts = NDArray[Any]  # of NumPy's StringDType
+
+MAX_CATEGORIES = 30
+
+# A Windows-1252 file with only a sign such as ° may be decoded as Shift JIS. This maps such signs
+# back, so that a name like "T (°C)" is found either way.
 _AS_WESTERN = {0xFF61 + k: 0xA1 + k for k in range(63)} | {0x80: ord("€")}
 
 
@@ -30,9 +36,8 @@ class Column:
 
     @property
     def missing(self) -> int:
-        return int(
-            np.count_nonzero(self.cells == "" if self.values is None else np.isnan(self.values))
-        )
+        is_missing = self.cells == "" if self.values is None else np.isnan(self.values)
+        return int(np.count_nonzero(is_missing))
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,5 @@ class Table:
 
 
 def _loose(name: str) -> str:
-    return re.sub(
-        r"[\s_-]+", "", unicodedata.normalize("NFKC", name.translate(_AS_WESTERN)).casefold()
-    )
+    folded = unicodedata.normalize("NFKC", name.translate(_AS_WESTERN)).casefold()
+    return re.sub(r"[\s_-]+", "", folded)

@@ -35,4 +35,5 @@ def kernel(function: Function) -> Function:
 
 @cache
 def _sources() -> bytes:
-    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    """All of this package's source, since a kernel may inline functions from any of its files."""
+    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))

@@ -4,18 +4,57 @@ import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+from pydantic import Field
 
-from evolve.arrays import Floats
-from evolve.networks.ensemble import Ensemble, Member, Tap
-from evolve.networks.mlp import Mlp
-from evolve.networks.scaling import Scaling
-from evolve.networks.wavelet import WaveletNetwork
+from evolve.arrays import Flags, Floats
+from evolve.networks import SavedFloats
+from evolve.networks.mlp.network import Mlp
+from evolve.networks.wavelet.ensemble import Ensemble, Feature, Member
+from evolve.networks.wavelet.network import WaveletNetwork
 
 CHUNK_ROWS = 1024  # keeps a prediction's temporaries in the processor's cache
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Maps named columns in the data's units to the network's: (value - offset) / scale."""
+
+    names: tuple[str, ...]
+    offset: SavedFloats
+    scale: SavedFloats
+
+    @classmethod
+    def identity(cls, names: tuple[str, ...]) -> Self:
+        return cls(names, np.zeros(len(names)), np.ones(len(names)))
+
+    @classmethod
+    def to_range(cls, names: tuple[str, ...], values: Floats, reach: float) -> Self:
+        """Each column spans [-reach, reach]."""
+        low, high = values.min(axis=0), values.max(axis=0)
+        return cls(names, (low + high) / 2, np.where(high > low, (high - low) / (2 * reach), 1))
+
+    @classmethod
+    def to_spread(cls, names: tuple[str, ...], values: Floats, deviation: float) -> Self:
+        """Each column has mean zero and this standard deviation."""
+        varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
+        scale = np.where(varies, np.nanstd(values, axis=0) / deviation, 1)
+        return cls(names, np.nanmean(values, axis=0), scale)
+
+    def except_for(self, names: list[str]) -> Self:
+        """The same scaling, except that these columns are left as they are."""
+        is_kept = np.array([name in names for name in self.names], bool)
+        offset, scale = np.where(is_kept, 0, self.offset), np.where(is_kept, 1, self.scale)
+        return type(self)(self.names, offset, scale)
+
+    def apply(self, values: Floats) -> Floats:
+        return (values - self.offset) / self.scale
+
+    def undo(self, values: Floats) -> Floats:
+        return values * self.scale + self.offset
 
 
 class ModelError(ValueError):
@@ -28,8 +67,8 @@ class Model:
 
     inputs: Scaling
     targets: Scaling
-    network: WaveletNetwork | Mlp | Ensemble
-    input_range: Floats  # the lowest and the highest of each of `columns` in the data
+    network: Annotated[WaveletNetwork | Mlp | Ensemble, Field(discriminator="kind")]
+    input_range: SavedFloats  # the lowest and the highest of each of `columns` in the data
     missing: tuple[str, ...] = ()  # what stood for a missing value in the data, if unusual
     # By input, what its codes 0, 1, 2 ... stand for.
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -38,19 +77,19 @@ class Model:
     def members(self) -> tuple[Member, ...]:
         """Its wavelet networks."""
         if isinstance(self.network, WaveletNetwork):
-            return (Member(tuple(self.taps), self.network),)
+            return (Member(tuple(self.features), self.network),)
         return self.network.members if isinstance(self.network, Ensemble) else ()
 
     @property
-    def taps(self) -> list[Tap]:
+    def features(self) -> list[Feature]:
         if isinstance(self.network, Ensemble):
-            return self.network.taps
-        return [Tap(column) for column in range(len(self.inputs.names))]
+            return self.network.features
+        return [Feature(column) for column in range(len(self.inputs.names))]
 
     @property
     def memory(self) -> int:
         """How many earlier rows a prediction reads. Only a model of a series reads any."""
-        return max(tap.lag for tap in self.taps)
+        return max(feature.lag for feature in self.features)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -60,7 +99,7 @@ class Model:
     @property
     def used(self) -> list[int]:
         """The places of the columns that the network reads."""
-        return sorted({tap.column for tap in self.taps})
+        return sorted({feature.column for feature in self.features})
 
     def predict(self, X: ArrayLike) -> Floats:
         """One value a row, or a row of values if there are several targets.
@@ -95,19 +134,19 @@ class Model:
             raise ModelError(f"The warm-up takes from 1 to all {len(rows)} rows, not {warmup}.")
         if np.isnan(rows[warmup - 1, inputs:]).any():
             raise ModelError(f"The warm-up ends at row {warmup}, which lacks a measured target.")
-        blinded = rows.copy()
-        blinded[warmup:, inputs:] = np.nan
-        outputs = self._run(blinded)
+        masked = rows.copy()
+        masked[warmup:, inputs:] = np.nan
+        outputs = self._run(masked)
         outputs[:warmup] = rows[:warmup, inputs:]
         return outputs
 
-    def is_outside(self, rows: Floats) -> NDArray[np.bool_]:
+    def is_outside(self, rows: Floats) -> Flags:
         """Which rows the model must extrapolate to."""
         low, high = self.input_range
         return np.logical_or.reduce(((rows < low) | (rows > high))[:, self.used], axis=1)
 
     def _run(self, rows: Floats) -> Floats:
-        from evolve.networks.free_run import run_series  # only a series needs Numba
+        from evolve.networks.wavelet.free_run import run_series  # only a series needs Numba
 
         assert isinstance(self.network, Ensemble)
         x, d = np.hsplit(rows, [len(self.inputs.names)])

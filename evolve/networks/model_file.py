@@ -2,24 +2,25 @@
 
 import hashlib
 import json
-from dataclasses import fields, is_dataclass
 from pathlib import Path
-from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
-from evolve.arrays import Floats
 from evolve.networks.model import Model, ModelError
 
 FORMAT = "evolve-model"
 VERSION = 1
 
+_SCHEMA = TypeAdapter(Model)
+
 
 def to_json(model: Model) -> str:
-    document = {"format": FORMAT, "version": VERSION, **vars(model)}
-    document = json.loads(json.dumps(document, allow_nan=False, default=_plain))
-    return json.dumps(document | {"checksum": _checksum(document)}, indent=1) + "\n"
+    content = _SCHEMA.dump_python(model, by_alias=True, exclude_none=True)
+    document = {"format": FORMAT, "version": VERSION, **content}
+    document["checksum"] = _checksum(document)
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
 def _checksum(document: dict[str, Any]) -> str:
@@ -41,12 +42,8 @@ def load(path: Path, digest: str | None = None) -> Model:
                 raise ValueError("another checksum")
         elif digest and digest != hashlib.sha256(content).hexdigest():
             raise ValueError("another digest")
-        model: Model = _restored(Model, document)
-        # With no rows before them, a series' lags read these rows too, so any network can be tried.
-        outputs = model.network.predict(np.zeros((2, len(model.columns))))
-        numbers = *model.inputs.apply(model.input_range[:, : len(model.inputs.names)]), outputs
-        if not np.isfinite(np.concatenate([*numbers, model.targets.undo(outputs)], None)).all():
-            raise ValueError("weights that are not numbers")
+        model = _SCHEMA.validate_python(document)
+        _try_out(model)
     except ModelError:
         raise
     except OSError as error:
@@ -58,24 +55,11 @@ def load(path: Path, digest: str | None = None) -> Model:
     return model
 
 
-def _plain(part: Any) -> Any:
-    if isinstance(part, np.ndarray):
-        return part.tolist()
-    values = {field.name: getattr(part, field.name) for field in fields(part)}
-    kind = {"kind": part.kind} if hasattr(part, "kind") else {}
-    return kind | {name: value for name, value in values.items() if value is not None}
-
-
-def _restored(annotation: Any, saved: Any) -> Any:
-    options = get_args(annotation)
-    if annotation == Floats:
-        return np.array(saved, dtype=np.float64)
-    if isinstance(annotation, UnionType):
-        kinds = {option.kind: option for option in options if hasattr(option, "kind")}
-        return _restored(kinds[saved["kind"]] if kinds else options[0], saved)
-    if get_origin(annotation) is tuple:
-        return tuple(_restored(options[0], item) for item in saved)
-    if isinstance(annotation, type) and is_dataclass(annotation):
-        given = [field for field in fields(annotation) if field.name in saved]
-        return annotation(**{f.name: _restored(f.type, saved[f.name]) for f in given})
-    return saved
+def _try_out(model: Model) -> None:
+    """Raises if the arrays' shapes do not agree, or if they hold anything but numbers."""
+    # A lag before the first row reads the first row, so two rows serve a series too.
+    outputs = model.network.predict(np.zeros((2, len(model.columns))))
+    scaled_range = model.inputs.apply(model.input_range[:, : len(model.inputs.names)])
+    for array in (scaled_range, outputs, model.targets.undo(outputs)):
+        if not np.isfinite(array).all():
+            raise ValueError("weights that are not numbers")

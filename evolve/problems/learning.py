@@ -7,23 +7,21 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from evolve.arrays import Floats
-from evolve.data.dataset import Dataset, Rows
+from evolve.data.dataset import Dataset, Samples
 from evolve.data.selection import Selection
 from evolve.data.signals import SIGNALS
-from evolve.data.table import Table, TableError
+from evolve.data.table import TableError
 from evolve.errors import InputError, as_input_error
 from evolve.evaluation import Results
 from evolve.ga.genes import Gene
-from evolve.networks.scaling import Scaling
+from evolve.networks import Patterns
+from evolve.networks.model import Scaling
 from evolve.problems.base import ProblemSettings
 from evolve.seeds import Stream, generator
 from evolve.settings import FilePath, Names
-
-Patterns = NDArray[np.float32]
 
 log = logging.getLogger(__name__)
 
@@ -68,22 +66,25 @@ class DataSettings(ProblemSettings):
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
         return {"data": move(self.data)} if self.data else {}
 
-    def dataset(self, seed: int) -> Dataset:
-        rng = generator(seed, Stream.DATA)
-        if self.data is None:
-            return SIGNALS[str(self.signal)](rng)
-        from evolve.data.reader import read_table  # a run on a signal starts sooner without it
 
-        with as_input_error(TableError):
-            selection = self.selection(read_table(self.data, self.missing, self.sheet))
-            dataset = selection.dataset(self.targets, self.inputs, self.exclude, self.holdout, rng)
-        for note in (*selection.table.notes, *selection.notes):
-            log.warning(note)
-        log.info(dataset.describe())
-        return dataset
+def load_dataset(
+    settings: DataSettings, seed: int, is_series: bool = False, takes_categories: bool = False
+) -> Dataset:
+    """Sample the signal, or read the table and log what was made of it."""
+    rng = generator(seed, Stream.DATA)
+    if settings.data is None:
+        return SIGNALS[str(settings.signal)](rng)
+    from evolve.data.reader import read_table  # a run on a signal starts sooner without it
 
-    def selection(self, table: Table) -> Selection:
-        return Selection(table, genuine=self.genuine)
+    with as_input_error(TableError):
+        table = read_table(settings.data, settings.missing, settings.sheet)
+        selection = Selection(table, is_series, takes_categories, settings.genuine)
+        columns = settings.targets, settings.inputs, settings.exclude
+        dataset = selection.dataset(*columns, settings.holdout, rng)
+    for note in (*table.notes, *selection.notes):
+        log.warning(note)
+    log.info(dataset.describe())
+    return dataset
 
 
 def override_genes(own: Mapping[str, Gene], given: Mapping[str, Gene]) -> dict[str, Gene]:
@@ -96,7 +97,7 @@ def override_genes(own: Mapping[str, Gene], given: Mapping[str, Gene]) -> dict[s
     return {**own, **given}
 
 
-def patterns(rows: Rows, inputs: Scaling, targets: Scaling) -> tuple[Patterns, Patterns]:
+def patterns(rows: Samples, inputs: Scaling, targets: Scaling) -> tuple[Patterns, Patterns]:
     """Rows as the kernels take them."""
     x = np.ascontiguousarray(inputs.apply(rows.x), np.float32)
     d = np.ascontiguousarray(targets.apply(rows.d), np.float32)

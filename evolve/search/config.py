@@ -10,9 +10,9 @@ from evolve.ga.classic import ClassicSettings
 from evolve.ga.genes import Choice, Float, Int, Permutation
 from evolve.problems.command import CommandSettings
 from evolve.problems.function import FunctionSettings
-from evolve.problems.schedule import ScheduleSettings
+from evolve.problems.schedule.problem import ScheduleSettings
+from evolve.problems.wavelet.gauss_newton import WaveletSettings
 from evolve.problems.wavelet.paper import PaperSettings
-from evolve.problems.wavelet.settings import WaveletSettings
 from evolve.search.stopping import StopSettings
 from evolve.settings import Settings
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evolve.data.missing_codes import find_code
-from evolve.data.saturation import saturation
+from evolve.data.columns import find_code
+from evolve.fitting.splits import saturation
 from tests.support import cli, write_table
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evolve.data import sources
+from evolve.data import reader
 from evolve.data.reader import read_table
 from evolve.data.selection import Selection
 from evolve.data.table import TableError
@@ -166,7 +166,7 @@ def test_trouble_is_named(tmp_path, text, message):
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_BYTES", 10)
+    monkeypatch.setattr(reader, "MAX_BYTES", 10)
     with pytest.raises(TableError, match="Split it"):
         read(tmp_path, CLEAN)
 

@@ -13,13 +13,11 @@ import onnxruntime
 import pytest
 
 import evolve
-from evolve.networks.ensemble import Ensemble, Member, Tap
-from evolve.networks.mlp import Mlp
-from evolve.networks.model import Model
+from evolve.networks.mlp.network import Mlp
+from evolve.networks.model import Model, Scaling
 from evolve.networks.model_file import to_json
-from evolve.networks.scaling import Scaling
-from evolve.networks.wavelet import WaveletNetwork
-from evolve.networks.wavelet_jacobian import Structure
+from evolve.networks.wavelet.ensemble import Ensemble, Feature, Member
+from evolve.networks.wavelet.network import Structure, WaveletNetwork
 from tests.support import cli, snapshot
 
 NAMES = ("*/ #error ??/", "온도\\", "kind\n/*")
@@ -27,9 +25,9 @@ TARGETS = Scaling(("y", "z"), np.array([1e6, -3.0]), np.array([0.5, 40.0]))
 INPUTS = Scaling(NAMES, np.array([1.7e9, -4.0, 0.0]), np.array([60.0, 0.01, 1.0]))
 
 
-def member(rng, taps, modules, units, limits=None):
-    structure = Structure(modules, units, len(taps), 2, limits)
-    return Member(tuple(taps), structure.network(rng.normal(0, 0.4, structure.parameters)))
+def member(rng, features, modules, units, limits=None):
+    structure = Structure(modules, units, len(features), 2, limits)
+    return Member(tuple(features), structure.network(rng.normal(0, 0.4, structure.parameters)))
 
 
 def network(kind, rng):
@@ -43,13 +41,25 @@ def network(kind, rng):
         gate = weights(6, 4), weights(3, 7)
         return WaveletNetwork(weights(3, 5, 3), weights(3, 5), weights(3, 5, 2), gate)
     if kind == "plane":
-        return Ensemble((member(rng, [Tap(1)], 1, 0),))
+        return Ensemble((member(rng, [Feature(1)], 1, 0),))
     if kind == "table":
-        taps = [Tap(0), Tap(1, knee=(-0.5, 0.1)), Tap(2, level=1), Tap(2, level=2)]
+        features = [
+            Feature(0),
+            Feature(1, compression=(-0.5, 0.1)),
+            Feature(2, level=1),
+            Feature(2, level=2),
+        ]
         shapes = (3, 4, limits), (1, 6), (2, 0)
-        return Ensemble(tuple(member(rng, taps[i:], *shape) for i, shape in enumerate(shapes)))
-    taps = [Tap(0), Tap(1, 2), Tap(2, 1, level=1), Tap(3, 1), Tap(4, 5), Tap(4, 2)]
-    return Ensemble(tuple(member(rng, taps[i % 3 :], 1 + i % 2, 3, limits) for i in range(7)))
+        return Ensemble(tuple(member(rng, features[i:], *shape) for i, shape in enumerate(shapes)))
+    features = [
+        Feature(0),
+        Feature(1, 2),
+        Feature(2, 1, level=1),
+        Feature(3, 1),
+        Feature(4, 5),
+        Feature(4, 2),
+    ]
+    return Ensemble(tuple(member(rng, features[i % 3 :], 1 + i % 2, 3, limits) for i in range(7)))
 
 
 def saved(kind):

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
 
-from evolve.networks.lane_math import exp2, tanh
-from evolve.networks.lanes import LANE_BYTES, gather, spread, view
+from evolve.networks.lanes import LANE_BYTES, exp2, gather, spread, tanh, view
 
 
 @njit

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evolve.data.signals import narendra_dataset
-from evolve.networks import schedules
-from evolve.networks.mlp_trainer import MlpTrainer
-from evolve.networks.scaling import Scaling
+from evolve.networks.mlp import schedules
+from evolve.networks.mlp.schedules import make_schedules
+from evolve.networks.mlp.trainer import MlpTrainer
+from evolve.networks.model import Scaling
 from evolve.problems.learning import patterns
-from evolve.problems.schedule_trials import plans_of
 from tests.networks.finite_differences import assert_gradients_match
 from tests.networks.mlp_reference import Reference
 
@@ -55,9 +55,9 @@ def test_the_reference_gradients_match_finite_differences(trainer):
 )
 def test_the_kernel_matches_the_reference_under_every_schedule(trainer, momentum):
     recipes, starts = [r | {"momentum": momentum} for r in RECIPES], starts_of(trainer, 5)
-    trained = trainer.train(plans_of(recipes), starts, np.arange(5), trace=True)
+    trained = trainer.train(make_schedules(recipes), starts, np.arange(5), trace=True)
     x, d = trainer.x.astype(float), trainer.d
-    for lane, schedule in enumerate(plans_of(recipes)):
+    for lane, schedule in enumerate(make_schedules(recipes)):
         network, trace, last = reference_of(trainer, starts.weights[lane]), [], None
         untrained = np.array([network.forward(row)[1] for row in x])
         schedules.start(schedule, abs(d - untrained).max(), EPOCHS)
@@ -76,7 +76,7 @@ def test_the_kernel_matches_the_reference_under_every_schedule(trainer, momentum
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=16))
 def test_no_bit_depends_on_batch_mates_even_if_they_diverge(chosen):
-    trainer, plans = paper_trainer(), plans_of([*RECIPES, {"schedule": "fixed", "rate": 50}])
+    trainer, plans = paper_trainer(), make_schedules([*RECIPES, {"schedule": "fixed", "rate": 50}])
     starts, rows = starts_of(trainer, 6), (trainer.x, trainer.d)
     together = trainer.train(plans, starts, np.arange(6)).mean_squared_errors(*rows)
     assert np.isfinite(together).ravel().tolist() == [True] * 5 + [False]

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evolve
-from evolve.networks.schedules import advance, make_schedule, start
+from evolve.networks.mlp.schedules import advance, make_schedule, start
 
 PASS, FAIL = 0.9, 0.89
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evolve.networks import wavelet_trainer
-from evolve.networks.wavelet_trainer import Shape, WaveletTrainer
+from evolve.networks.wavelet import paper_trainer
+from evolve.networks.wavelet.paper_trainer import Shape, WaveletTrainer
 from tests.networks.finite_differences import assert_gradients_match
 from tests.networks.wavelet_reference import Reference
 
@@ -70,14 +70,14 @@ def test_no_bit_depends_on_lane_or_batch_mates(chosen):
 def test_a_table_too_long_to_keep_its_basis_trains_to_the_same_bits(monkeypatch):
     trainer, a, t = setting(PAPER_SHAPE, 2, rows=9000)
     kept = trainer.mean_squared_errors(a, t, 2)
-    monkeypatch.setattr(wavelet_trainer, "BASIS_BYTES", 5 << 20)
+    monkeypatch.setattr(paper_trainer, "BASIS_BYTES", 5 << 20)
     np.testing.assert_array_equal(trainer.mean_squared_errors(a, t, 2), kept)
 
 
 def test_training_continued_from_a_save_equals_straight_training(monkeypatch):
     trainer, a, t = setting(PAPER_SHAPE, 1)
     straight, saves = trainer.train(a[0], t[0], 30), []
-    monkeypatch.setattr(wavelet_trainer, "CALL_SIZE", 8000)
+    monkeypatch.setattr(paper_trainer, "CALL_SIZE", 8000)
     trainer.train(a[0], t[0], 30, save=saves.append)
     assert 0 < saves[1]["steps"] < 30
     continued = trainer.train(a[0], t[0], 30, saved=saves[1])

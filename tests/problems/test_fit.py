@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import evolve
-from evolve.problems.wavelet.settings import WaveletSettings
+from evolve.problems.learning import load_dataset
+from evolve.problems.wavelet.gauss_newton import WaveletSettings
 from tests.support import cli, history, printed_numbers, quick_fit, snapshot, status, write_table
 
 
@@ -48,7 +49,9 @@ def test_a_fit_is_an_ordinary_run_whose_model_matches_columns_by_name():
 def test_held_out_rows_reach_the_saved_model_but_not_the_search():
     table = surface()
     write_table("t.csv", **table)
-    is_held = np.isin(table["a"], WaveletSettings(data="t.csv", targets="y").dataset(0).test.x)
+    is_held = np.isin(
+        table["a"], load_dataset(WaveletSettings(data="t.csv", targets="y"), 0).test.x
+    )
     quick_fit("t.csv", out="plain")
     quick_fit(write_table("spoiled.csv", **table | {"y": table["y"] + is_held}), out="spoiled")
     assert history("plain") == history("spoiled")

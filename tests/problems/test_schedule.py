@@ -8,8 +8,8 @@ import evolve
 from evolve.data.signals import narendra_dataset
 from evolve.ga.genes import Choice, Float, Int
 from evolve.ga.space import named_values
-from evolve.networks.schedules import CONSTANTS
-from evolve.problems.schedule_genes import schedule_space
+from evolve.networks.mlp.schedules import CONSTANTS
+from evolve.problems.schedule.problem import schedule_space
 from tests.support import CONFIGS, cli, rows
 
 

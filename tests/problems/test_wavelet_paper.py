@@ -6,6 +6,7 @@ import pytest
 
 import evolve
 from evolve.data.signals import piecewise
+from evolve.problems.learning import load_dataset
 from evolve.problems.wavelet.paper import PaperSettings
 from tests.support import CONFIGS, PAPER, cli, rows, small
 
@@ -77,7 +78,7 @@ def test_the_units_of_a_table_do_not_steer_the_search():
 def test_held_out_rows_do_not_reach_the_search():
     table = write_table()
     settings = PaperSettings(data="table.csv", inputs="depth", targets="force")
-    table[np.isin(table[:, 0], settings.dataset(seed=0).test.x), 1] += 1000
+    table[np.isin(table[:, 0], load_dataset(settings, seed=0).test.x), 1] += 1000
     np.savetxt("spoiled.csv", table, delimiter=",", header="depth,force,tilt", comments="")
     plain, spoiled = (
         evolve.run(on_table(data=n), executor="inline") for n in ("table.csv", "spoiled.csv")

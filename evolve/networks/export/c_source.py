@@ -9,9 +9,9 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evolve.arrays import Floats
-from evolve.networks.ensemble import Tap
 from evolve.networks.export.program import Function, column_scaling, express
 from evolve.networks.model import Model
+from evolve.networks.wavelet.ensemble import Feature
 
 
 class Array(NamedTuple):
@@ -52,9 +52,9 @@ class _Code:
         self.helpers: set[str] = set()
         self.members: list[str] = []  # the arrays of their outputs
 
-    def read(self, taps: Sequence[Tap], member: int) -> Array:
-        values = ", ".join(self._tap(tap, member) for tap in taps)
-        return self._declared(len(taps), f" = {{{values}}}")
+    def read(self, features: Sequence[Feature], member: int) -> Array:
+        values = ", ".join(self._feature(feature, member) for feature in features)
+        return self._declared(len(features), f" = {{{values}}}")
 
     def dense(self, layer: Floats, parts: Sequence[Array]) -> Array:
         x = parts[0] if len(parts) == 1 else self._joined(parts)
@@ -73,18 +73,21 @@ class _Code:
         self._call("limit", x.size, self._constant(limits), x.name)
         return x
 
-    def blend(self, members: Sequence[Array], trimmed: int) -> Array:
+    def trimmed_mean(self, members: Sequence[Array], trimmed: int) -> Array:
         self.members = [member.name for member in members]
         joined = self._joined(members).name
         return self._result("blend", members[0].size, len(members), trimmed, joined)
 
-    def _tap(self, tap: Tap, member: int) -> str:
+    def _feature(self, feature: Feature, member: int) -> str:
         inputs, targets = len(self._model.inputs.names), len(self._model.targets.names)
-        column = tap.column + (member * targets if tap.column >= inputs else 0)
-        value = f"x[{tap.lag} * WIDTH + {column}]" if tap.lag else f"x[{column}]"
-        if tap.level is not None:
-            return f"isnan({value}) ? NAN : {value} == {tap.level}"
-        return f"asinh(({value} - {tap.knee[0]!r}) / {tap.knee[1]!r})" if tap.knee else value
+        column = feature.column + (member * targets if feature.column >= inputs else 0)
+        value = f"x[{feature.lag} * WIDTH + {column}]" if feature.lag else f"x[{column}]"
+        if feature.level is not None:
+            return f"isnan({value}) ? NAN : {value} == {feature.level}"
+        if feature.compression:
+            origin, width = feature.compression
+            return f"asinh(({value} - {origin!r}) / {width!r})"
+        return value
 
     def _joined(self, parts: Sequence[Array]) -> Array:
         joined, start = self._declared(sum(part.size for part in parts)), 0

@@ -8,9 +8,9 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from evolve.arrays import Floats
-from evolve.networks.ensemble import Tap
 from evolve.networks.export.program import Function, column_scaling, express
 from evolve.networks.model import Model
+from evolve.networks.wavelet.ensemble import Feature
 
 OPSET = 17  # of 2022, which every maintained runtime reads
 
@@ -52,28 +52,29 @@ class _Graph:
             by_column = [np.nan if name in model.categories else code for name in model.columns]
             x = self.node("Where", self.node("Equal", x, by_column), np.nan, x)
         if model.categories:
-            counts = np.array(
-                [len(model.categories.get(name, ())) for name in model.columns], float
-            )
+            levels = [model.categories.get(name, ()) for name in model.columns]
+            counts = np.array(list(map(len, levels)), float)
             nearest = self.node("Min", self.node("Max", self.node("Floor", x), 0.0), counts - 1)
             is_known = self.node("Or", self.node("Equal", nearest, x), counts == 0)
             x = self.node("Where", is_known, x, np.nan)
         self._columns = self.node("Div", self.node("Sub", x, offset), scale)
-        self._taps: dict[Tap, str] = {}
+        self._features: dict[Feature, str] = {}
         if model.memory:
             count = self.node("Gather", self.node("Shape", "inputs"), 0)
             self.row_numbers = self.node("Range", 0, count, 1)
 
     def node(self, operator: str, *operands: Any, results: int = 1, **attributes: Any) -> str:
-        """An operand that is no name becomes a constant. Returns the first result's name."""
+        """Add a node, and return its first result's name. Numbers become constants."""
         names = [given if isinstance(given, str) else self._constant(given) for given in operands]
         made = [f"{operator}{len(self.nodes)}_{i}" for i in range(results)]
         self.nodes.append(helper.make_node(operator, names, made, **attributes))
         return made[0]
 
-    def read(self, taps: Sequence[Tap], member: int) -> str:
-        self._taps |= {tap: self._tap(tap) for tap in taps if tap not in self._taps}
-        return self.node("Concat", *(self._taps[tap] for tap in taps), axis=1)
+    def read(self, features: Sequence[Feature], member: int) -> str:
+        self._features |= {
+            feature: self._feature(feature) for feature in features if feature not in self._features
+        }
+        return self.node("Concat", *(self._features[feature] for feature in features), axis=1)
 
     def dense(self, layer: Floats, parts: Sequence[str]) -> str:
         x = self.node("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
@@ -91,7 +92,7 @@ class _Graph:
     def limit(self, x: str, limits: Floats) -> str:
         return self._unless_nan(x, self.node("Min", self.node("Max", x, limits[0]), limits[1]))
 
-    def blend(self, members: Sequence[str], trimmed: int) -> str:
+    def trimmed_mean(self, members: Sequence[str], trimmed: int) -> str:
         stacked = self._stacked(members)
         mean = self.node("ReduceMean", stacked, axes=[2], keepdims=0)
         if not trimmed:
@@ -101,19 +102,20 @@ class _Graph:
         return self._unless_nan(mean, self.node("ReduceMean", kept, axes=[2], keepdims=0))
 
     def _unless_nan(self, source: str, value: str) -> str:
-        """For operators that may turn a missing value into a number."""
+        """`value`, or NaN where `source` is NaN, which some operators would turn into a number."""
         return self.node("Add", value, self.node("Mul", source, 0.0))
 
-    def _tap(self, tap: Tap) -> str:
-        x = self.node("Gather", self._columns, [tap.column], axis=1)
-        if tap.lag:
-            earlier = self.node("Max", self.node("Sub", self.row_numbers, tap.lag), 0)
+    def _feature(self, feature: Feature) -> str:
+        x = self.node("Gather", self._columns, [feature.column], axis=1)
+        if feature.lag:
+            earlier = self.node("Max", self.node("Sub", self.row_numbers, feature.lag), 0)
             x = self.node("Gather", x, earlier)
-        if tap.level is not None:
-            is_level = self.node("Equal", x, float(tap.level))
+        if feature.level is not None:
+            is_level = self.node("Equal", x, float(feature.level))
             return self._unless_nan(x, self.node("Cast", is_level, to=TensorProto.DOUBLE))
-        if tap.knee:  # ONNX Runtime has no Asinh for float64
-            x = self.node("Div", self.node("Sub", x, tap.knee[0]), tap.knee[1])
+        if feature.compression:  # ONNX Runtime has no Asinh for float64
+            origin, width = feature.compression
+            x = self.node("Div", self.node("Sub", x, origin), width)
             root = self.node("Sqrt", self.node("Add", self.node("Mul", x, x), 1.0))
             size = self.node("Log", self.node("Add", self.node("Abs", x), root))
             return self.node("Mul", self.node("Sign", x), size)

@@ -6,17 +6,17 @@ from typing import Literal, Protocol, TypeVar
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.networks.ensemble import Ensemble, Tap
-from evolve.networks.mlp import Mlp
+from evolve.networks.mlp.network import Mlp
 from evolve.networks.model import Model
-from evolve.networks.wavelet import WaveletNetwork
+from evolve.networks.wavelet.ensemble import Ensemble, Feature
+from evolve.networks.wavelet.network import WaveletNetwork
 
 Vector = TypeVar("Vector")
 Function = Literal["wavelet", "tanh", "sigmoid", "softmax"]
 
 
 class Operations(Protocol[Vector]):
-    def read(self, taps: Sequence[Tap], member: int) -> Vector:
+    def read(self, features: Sequence[Feature], member: int) -> Vector:
         """From the scaled columns."""
 
     def dense(self, layer: Floats, parts: Sequence[Vector]) -> Vector:
@@ -28,7 +28,7 @@ class Operations(Protocol[Vector]):
 
     def limit(self, x: Vector, limits: Floats) -> Vector: ...
 
-    def blend(self, members: Sequence[Vector], trimmed: int) -> Vector:
+    def trimmed_mean(self, members: Sequence[Vector], trimmed: int) -> Vector:
         """The mean, without the `trimmed` lowest and highest."""
 
 
@@ -36,17 +36,17 @@ def express(model: Model, operations: Operations[Vector]) -> Vector:
     """The scaled outputs."""
     network = model.network
     if isinstance(network, Mlp):
-        return _mlp(network, operations.read(model.taps, 0), operations)
+        return _mlp(network, operations.read(model.features, 0), operations)
     outputs = [
-        _wavelet(member.network, operations.read(member.taps, number), operations)
+        _wavelet(member.network, operations.read(member.features, number), operations)
         for number, member in enumerate(model.members)
     ]
-    return operations.blend(outputs, Ensemble(model.members).trimmed)
+    return operations.trimmed_mean(outputs, Ensemble(model.members).trimmed)
 
 
 def column_scaling(model: Model) -> tuple[Floats, Floats]:
     """The offset and the scale of each of the model's columns."""
-    parts = [model.inputs, *[model.targets] * bool(model.memory)]
+    parts = [model.inputs, model.targets] if model.memory else [model.inputs]
     return np.hstack([part.offset for part in parts]), np.hstack([part.scale for part in parts])
 
 

@@ -14,14 +14,12 @@ from evolve.arrays import Checkpoints, Floats
 from evolve.data.dataset import Dataset, range_of
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Batch, Results
+from evolve.fitting.assessment import Assessment, expert_panels
 from evolve.ga.genes import Float, Gene, Int
 from evolve.ga.space import Space
-from evolve.networks.model import Model
-from evolve.networks.scaling import Scaling
+from evolve.networks.model import Model, Scaling
 from evolve.problems import learning
 from evolve.problems.base import Problem, Product
-from evolve.problems.fits import Fit
-from evolve.problems.wavelet.anatomy import expert_panels
 from evolve.seeds import Stream, generator
 
 # The learning rate and sigma assume the ranges of the paper's signal, so tables are scaled to them.
@@ -63,7 +61,7 @@ class PaperSettings(learning.DataSettings):
         return powers
 
     def build(self, seed: int, genes: Mapping[str, Gene]) -> "PaperProblem":
-        dataset = self.dataset(seed)
+        dataset = learning.load_dataset(self, seed)
         if len(dataset.input_names) > 1:
             raise InputError(
                 f"The paper's trainer takes one input column, not {list(dataset.input_names)}. "
@@ -116,7 +114,8 @@ class PaperProblem(Problem):
 
     def __init__(self, settings: PaperSettings, dataset: Dataset, space: Space, seed: int):
         # Numba is slow to import, and reading a config should not need it.
-        from evolve.networks.wavelet_trainer import LANES, Shape, WaveletTrainer
+        from evolve.networks.lanes import LANES
+        from evolve.networks.wavelet.paper_trainer import Shape, WaveletTrainer
 
         self.space, self.lanes = space, LANES
         self._settings, self._dataset = settings, dataset
@@ -165,13 +164,13 @@ class PaperProblem(Problem):
         )
         x = self._dataset.whole.x
         model = Model(self._inputs, self._targets, network, range_of(x), self._settings.missing)
-        fit = Fit.of(model, self._dataset)
-        metrics = fit.metrics()
+        assessment = Assessment.of(model, self._dataset)
+        metrics = assessment.metrics()
         if not math.isfinite(metrics["train_rmse"]):
             raise RunFailed(
                 "The winner's full training diverged. Try a new run with a lower learning_rate."
             )
-        figures = fit.figures(self._settings.data is None) | {"experts": expert_panels(model, x)}
+        figures = assessment.figures() | {"experts": expert_panels(model, x)}
         return Product(metrics, figures, model)
 
     def wavelets(self, genes: Floats) -> tuple[Floats, Floats]:

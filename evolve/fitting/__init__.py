@@ -1,0 +1,1 @@
+"""From a `Dataset` to a `Model`, and from a model to predictions. Start at `learner`."""

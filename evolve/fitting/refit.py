@@ -1,0 +1,102 @@
+"""Training the best designs again, and further, with checkpoints that outlast a kill."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evolve.arrays import Checkpoints
+from evolve.fitting.splits import Spans
+from evolve.fitting.task import Task
+from evolve.fitting.training import DesignTrainer
+from evolve.networks.wavelet.ensemble import Ensemble, Member
+from evolve.networks.wavelet.gauss_newton import TrainingState
+
+REFIT_WORK, FEWEST_REFIT_STEPS = 3e11, 8  # with many rows, a network converges in fewer steps
+
+
+@dataclass(frozen=True)
+class TrainedNetwork:
+    checkpoint: str  # saved runs resume from these names, so they must not change
+    trainer: DesignTrainer
+    state: TrainingState
+
+    @property
+    def member(self) -> Member:
+        return self.trainer.member(self.state)
+
+
+Finalist = list[TrainedNetwork]  # one of the best designs, trained on each fold
+
+
+def size_of(finalist: Finalist) -> int:
+    return finalist[0].trainer.design.structure.parameters
+
+
+def ensemble_of(networks: Sequence[TrainedNetwork]) -> Ensemble:
+    return Ensemble(tuple(network.member for network in networks))
+
+
+@dataclass(frozen=True)
+class Refitter:
+    task: Task
+    epochs: int
+    checkpoints: Checkpoints
+
+    def finalist(self, name: str, trainer: DesignTrainer) -> Finalist:
+        """Train a design on each fold, just as the search did."""
+        return [
+            self._train(f"{name} fold {number}", trainer, fold.train, None, self.epochs)
+            for number, fold in enumerate(self.task.splits.folds)
+        ]
+
+    def validation_error(self, finalists: Sequence[Finalist]) -> float:
+        """Of these finalists as one ensemble."""
+        return self.task.validation_error(list(map(ensemble_of, zip(*finalists, strict=True))))
+
+    def refit(self, finalist: Finalist, spans: Spans) -> list[TrainedNetwork]:
+        """Train the best fold's network further on each span in turn, and return it after each."""
+
+        def searched_error(network: TrainedNetwork) -> float:
+            return self.task.error([(ensemble_of([network]), s) for s in self.task.splits.searched])
+
+        last, refits = min(finalist, key=searched_error), []
+        for span in spans:
+            trainer = last.trainer.with_limits_of(span)
+            affordable = max(REFIT_WORK // trainer.design.work([span]), FEWEST_REFIT_STEPS)
+            start = TrainingState(last.state.vector, self.epochs, freedom=last.state.freedom)
+            until = self.epochs + int(min(self.epochs, affordable))
+            last = self._train(f"{last.checkpoint} on {len(span)}", trainer, [span], start, until)
+            refits.append(last)
+        return refits
+
+    def backfit(
+        self, networks: Sequence[TrainedNetwork], spans: Spans, steps: int
+    ) -> list[TrainedNetwork]:
+        """Train each network in turn on what the others leave unexplained."""
+        networks = list(networks)
+        for place, own in enumerate(networks):
+            others = [other.member for other in networks if other is not own]
+            trainer, start = own.trainer.on_residuals(others, spans), own.state._replace(stalls=0)
+            further = self._train(f"{own.checkpoint}+", trainer, spans, start, start.steps + steps)
+            networks[place] = replace(further, trainer=own.trainer)
+        return networks
+
+    def _train(
+        self,
+        checkpoint: str,
+        trainer: DesignTrainer,
+        spans: Spans,
+        start: TrainingState | None,
+        until: int,
+    ) -> TrainedNetwork:
+        """From the checkpoint if there is one, or else from `start`, or else afresh."""
+        if saved := self.checkpoints.load(checkpoint):
+            numbers = {
+                name: saved[name].item() for name in TrainingState._fields if name != "vector"
+            }
+            start = TrainingState(saved["vector"], **numbers)
+        state = start = start or trainer.start(spans)
+        for state in trainer.steps(spans, start, until):
+            self.checkpoints.save(checkpoint, {k: np.array(v) for k, v in state._asdict().items()})
+        return TrainedNetwork(checkpoint, trainer, state)

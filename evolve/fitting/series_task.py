@@ -1,0 +1,182 @@
+"""Learning a series. Its models read earlier rows, and are judged on free runs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from evolve.arrays import Floats
+from evolve.data.dataset import Dataset
+from evolve.errors import InputError
+from evolve.figures import Panel, series
+from evolve.fitting.assessment import Assessment, rmse
+from evolve.fitting.features import LagGenes, input_features, rank_linearly
+from evolve.fitting.refit import Finalist, Refitter, ensemble_of, size_of
+from evolve.fitting.splits import ScaledData, Spans, split_rows
+from evolve.fitting.task import SizeCharge, Task
+from evolve.networks.model import Model
+from evolve.networks.wavelet.ensemble import Ensemble, Feature, Member
+from evolve.networks.wavelet.initialization import linear_fit
+from evolve.networks.wavelet.network import Structure
+
+USUAL_MAX_LAG = 48
+DRIVEN_HORIZON, FORECAST_HORIZON = 1000, 10  # with inputs, and with none
+MOST_CANDIDATE_LAGS, MOST_PICKED_LAGS = 3000, 16
+FEWEST_FINALISTS, MOST_FINALISTS = 7, 60
+REFITTED_VALUES = 300_000  # target values, over all the finalists
+MOST_MEMBERS = 11
+WORST_MEMBER = 3.0  # no member may score worse than this many times the best
+# The stability test amplifies the inputs by STRESS. A model fails it if its output goes LEEWAY
+# standard deviations past any measured one, and its score is then multiplied by UNSTABLE_CHARGE.
+STRESS, STRESS_ROWS, LEEWAY, UNSTABLE_CHARGE = 1.3, 2000, 4, 4
+SHOWN_ROWS = 1500  # of the training rows and of the test rows, on either side of the cut
+
+
+def series_task(dataset: Dataset, max_lag: int | None, horizon: int | None) -> "SeriesTask":
+    rows = len(dataset.train.x)
+    max_lag = max_lag or min(USUAL_MAX_LAG, max(1, rows // 10))
+    if 2 * max_lag > rows:
+        raise InputError(f"problem.max_lag: {rows} training rows allow {rows // 2} at most.")
+    horizon = horizon or (DRIVEN_HORIZON if dataset.input_names else FORECAST_HORIZON)
+    data = ScaledData.of(dataset, max_lag)
+    return SeriesTask(dataset, data, split_rows(dataset, data), horizon)
+
+
+@dataclass(frozen=True)
+class SeriesTask(Task):
+    horizon: int  # rows in each free run
+
+    score_name = "free-run score"
+    usual_members = 16
+    penalty_range, dilation_range = (0.3, 1000), (0.3, 8)
+
+    @property
+    def finalists(self) -> int:
+        return min(max(REFITTED_VALUES // self.data.d.size, FEWEST_FINALISTS), MOST_FINALISTS)
+
+    @property
+    def model_rows(self) -> Floats:
+        return np.hstack(self.dataset.whole)
+
+    def feature_genes(self, most: int) -> LagGenes:
+        data, inputs = self.data, input_features(self.dataset)
+        outputs = [Feature(len(data.inputs.names) + o) for o in range(data.d.shape[1])]
+        candidates = [  # a row's own inputs may be read, but only earlier outputs
+            replace(feature, lag=lag + 1 if feature in outputs else lag)
+            for lag, feature in product(range(data.max_lag), outputs + inputs)
+        ][:MOST_CANDIDATE_LAGS]
+        picked = rank_linearly(candidates, data, self.splits.searched, MOST_PICKED_LAGS)
+        return LagGenes(inputs, outputs, picked, data.max_lag, self.horizon, most)
+
+    def predict(self, ensemble: Ensemble, span: range) -> Floats:
+        return _free_runs(ensemble, self.data, span, self.horizon)
+
+    def score(self, validation_error: float, trained: Sequence[tuple[Ensemble, Spans]]) -> float:
+        """A geometric mean of the validation and the training error, raised for instability.
+
+        A series holds few distinct events. On validation alone, the hardest of them would decide,
+        and would favour a model that hardly responds to anything.
+        """
+        training_error = self.error([(model, span) for model, spans in trained for span in spans])
+        unstable = float(np.mean([self._is_unstable(model) for model, _ in trained]))
+        return math.cbrt(validation_error * training_error**2) * UNSTABLE_CHARGE**unstable
+
+    def select_ensembles(
+        self,
+        refitter: Refitter,
+        finalists: list[Finalist],
+        spans: Spans,
+        cap: int,
+        charge: SizeCharge,
+    ) -> tuple[float, list[Ensemble]]:
+        """Take many of the best: free runs vary widely, and a trimmed mean drops the outliers."""
+        refits = [refitter.refit(finalist, spans) for finalist in finalists]
+        errors = [refitter.validation_error([finalist]) for finalist in finalists]
+        sizes = list(map(size_of, finalists))
+
+        def choose(stage: int) -> list[int]:
+            values = [
+                charge(self.score(error, [(ensemble_of([refit[stage]]), [spans[stage]])]), size)
+                for error, refit, size in zip(errors, refits, sizes, strict=True)
+            ]
+            members, room = [], cap
+            for i in sorted(range(len(values)), key=values.__getitem__):
+                if sizes[i] <= room and values[i] <= WORST_MEMBER * min(values):
+                    members.append(i)
+                    room -= sizes[i]
+            return members[:MOST_MEMBERS]
+
+        chosen = [choose(stage) for stage in range(len(spans))]
+        ensembles = [
+            ensemble_of([refits[i][s] for i in members]) for s, members in enumerate(chosen)
+        ]
+        return refitter.validation_error([finalists[i] for i in chosen[0]]), ensembles
+
+    def assess(self, model: Model) -> Assessment:
+        assert isinstance(model.network, Ensemble)
+        on_train = model.targets.undo(self.predict(model.network, self.splits.training))
+        on_test = model.targets.undo(self.predict(model.network, self.splits.test))
+        warmup = self.dataset.train.d[: self.data.max_lag]
+        return SeriesAssessment(model, self.dataset, np.vstack([warmup, on_train]), on_test, self)
+
+    def _is_unstable(self, model: Ensemble) -> bool:
+        """Whether it runs away when the measured inputs are played backwards, and amplified."""
+        data, categories = self.data, self.dataset.categories
+        numeric = [i for i, name in enumerate(data.inputs.names) if name not in categories]
+        if not numeric:
+            return False
+        span = self.splits.training[:STRESS_ROWS]
+        rows = data.rows[: span.stop].copy()
+        rows[span.start :, numeric] = STRESS * rows[span.start :, numeric][::-1]
+        outputs = _free_runs(model, replace(data, rows=rows), span, self.horizon)
+        furthest = np.nanmax(abs(data.d[: self.splits.training.stop]))
+        return not (abs(outputs) < furthest + LEEWAY).all()
+
+
+def _free_runs(ensemble: Ensemble, data: ScaledData, span: range, horizon: int) -> Floats:
+    """Each member runs on its own outputs, and restarts from measured ones every `horizon` rows."""
+    from evolve.networks.wavelet.free_run import Feedback, run_free  # Numba is slow to import
+
+    d, runs = data.d[span.start : span.stop], []
+    for member in ensemble.members:
+        feedback = Feedback.of(member.features, len(data.inputs.names), d, horizon)
+        runs.append(run_free(member.network, data.read(member.features, span).T.copy(), feedback))
+    return ensemble.trimmed_mean(runs)
+
+
+@dataclass(frozen=True)
+class SeriesAssessment(Assessment):
+    task: SeriesTask
+
+    def _comparisons(self) -> dict[str, float]:
+        """The linear model reads the same lags, and runs free as well."""
+        data, splits, ensemble = self.task.data, self.task.splits, self.model.network
+        assert isinstance(ensemble, Ensemble)
+        features = tuple(ensemble.features)
+        plane = linear_fit(*data.patterns(features, [splits.training]))
+        linear = Member(features, Structure(1, 0, len(features), len(plane)).network(plane.ravel()))
+
+        def error(ensemble: Ensemble, horizon: int) -> float:
+            predicted = data.targets.undo(_free_runs(ensemble, data, splits.test, horizon))
+            return rmse(predicted, self.dataset.test.d)
+
+        linear_error = error(Ensemble((linear,)), self.task.horizon)
+        return {"linear_rmse": linear_error, "one_step_rmse": error(ensemble, 1)}
+
+    def _abscissa(self, o: int) -> tuple[str, Floats, Floats]:
+        rows = np.arange(1.0, len(self.task.data.rows) + 1)
+        return "row", rows[: len(self.on_train)], rows[len(self.on_train) :]
+
+    def _fit_panel(self, o: int) -> Panel:
+        label, before, after = self._abscissa(o)
+        last, first = slice(-SHOWN_ROWS, None), slice(SHOWN_ROWS)
+        measured = np.r_[self.dataset.train.d[last, o], self.dataset.test.d[first, o]]
+        drawn = [
+            series("measured", "line", np.r_[before[last], after[first]], measured),
+            series("model, training rows", "dashes", before[last], self.on_train[last, o]),
+            series("model, held-out rows", "dashes", after[first], self.on_test[first, o]),
+        ]
+        title = f"Free runs of up to {self.task.horizon:,} rows"
+        return self._panel(title, o, label, [line for line in drawn if line["x"]])

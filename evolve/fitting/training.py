@@ -1,0 +1,152 @@
+"""Training the network of one design, on any spans of rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from evolve.arrays import Floats
+from evolve.fitting.splits import BLOCK_VALUES, ScaledData, Spans
+from evolve.networks.wavelet.ensemble import Ensemble, Feature, Member
+from evolve.networks.wavelet.gauss_newton import (
+    FreeRunBlock,
+    GaussNewton,
+    Prior,
+    RowBlock,
+    TrainingState,
+    Whitening,
+)
+from evolve.networks.wavelet.initialization import (
+    Initialization,
+    first_vector,
+    linear_fit,
+    prior_for,
+)
+from evolve.networks.wavelet.network import Structure
+
+INITIALIZING_ROWS = 2000  # the first wavelets are chosen on a sample of at most this many rows
+# Up to this many multiplications for each step, float64 costs little, and fits clean data closer.
+DOUBLE_WORK = 5e6
+
+
+class Design(NamedTuple):
+    """All that the search decides about one network."""
+
+    features: tuple[Feature, ...]
+    structure: Structure
+    initialization: Initialization
+    penalty: float
+    horizon: int  # of the free runs that it is trained on; 1 predicts each row on its own
+    seed: Sequence[int]  # of the initialization
+
+    def work(self, spans: Spans) -> int:
+        """Roughly, the multiplications in one step on these rows."""
+        values, parameters = (
+            sum(map(len, spans)) * self.structure.targets,
+            self.structure.parameters,
+        )
+        return (values + parameters) * parameters**2
+
+
+@dataclass(frozen=True)
+class DesignTrainer:
+    design: Design
+    data: ScaledData
+    whitening: Whitening
+    dtype: type[Any]
+    warmup_steps: int  # taken one row ahead, since a free run from a poor start leads nowhere
+
+    @classmethod
+    def of(cls, design: Design, data: ScaledData, searched: Spans, epochs: int) -> Self:
+        """The `searched` rows fix the whitening, so that weights carry over to any other rows."""
+        whitening = Whitening.of(design.features, data.patterns(design.features, searched)[0])
+        dtype = np.float64 if design.work(searched) < DOUBLE_WORK else np.float32
+        return cls(design, data, whitening, dtype, epochs // 3 if design.horizon > 1 else 0)
+
+    def with_limits_of(self, span: range) -> Self:
+        """A trainer whose network saturates where the targets do in these rows."""
+        structure = replace(self.design.structure, limits=self.data.limits(span))
+        return replace(self, design=self.design._replace(structure=structure))
+
+    def on_residuals(self, others: Sequence[Member], spans: Spans) -> Self:
+        """A trainer towards the outputs that would make the mean with the `others` exact."""
+        count = len(others) + 1
+        d = count * self.data.d
+        for other, span in product(others, spans):
+            d[span.start : span.stop] -= self.data.predict(Ensemble((other,)), span)
+        design = self.design._replace(penalty=self.design.penalty / count)
+        return replace(self, design=design, data=replace(self.data, d=d))
+
+    def start(self, spans: Spans) -> TrainingState:
+        design, (x, d) = self.design, self._whitened_patterns(spans)
+        prior, stride = self._prior(x, d), 1 + d.shape[1] // INITIALIZING_ROWS
+        x, d = x[:, ::stride].astype(self.dtype), d[:, ::stride].astype(self.dtype)
+        rng = np.random.default_rng(design.seed)
+        return TrainingState(
+            first_vector(design.structure, design.initialization, prior, x, d, rng)
+        )
+
+    def steps(self, spans: Spans, state: TrainingState, until: int) -> Iterator[TrainingState]:
+        """Yields the states that training can be resumed from."""
+        structure, prior = self.design.structure, self._prior(*self._whitened_patterns(spans))
+        if state.steps < self.warmup_steps:
+            warmup, vector = GaussNewton(structure, prior, self._row_blocks(spans)), state.vector
+            for warmer in warmup.train(state, self.warmup_steps):
+                vector = warmer.vector
+            state = TrainingState(vector, self.warmup_steps)
+            yield state
+        blocks = (
+            self._free_run_blocks(spans) if self.design.horizon > 1 else self._row_blocks(spans)
+        )
+        yield from GaussNewton(structure, prior, blocks).train(state, until)
+
+    def train(self, spans: Spans, steps: int) -> Member:
+        last = self.start(spans)
+        for state in self.steps(spans, last, steps):
+            last = state
+        return self.member(last)
+
+    def member(self, state: TrainingState) -> Member:
+        return self.whitening.member(self.design.structure.network(state.vector))
+
+    def _whitened_patterns(self, spans: Spans) -> tuple[Floats, Floats]:
+        x, d = self.data.patterns(self.design.features, spans)
+        return self.whitening.apply(x), d
+
+    def _prior(self, x: Floats, d: Floats) -> Prior:
+        design = self.design
+        return prior_for(design.structure, design.initialization, design.penalty, linear_fit(x, d))
+
+    def _row_blocks(self, spans: Spans) -> list[RowBlock]:
+        x, d = self.data.patterns(self.design.features, spans)
+        count = math.ceil(d.shape[1] / max(BLOCK_VALUES // len(d), 1))
+        return [
+            RowBlock(self.whitening.apply(x).astype(self.dtype), d.astype(self.dtype, order="C"))
+            for x, d in zip(np.array_split(x, count, 1), np.array_split(d, count, 1), strict=True)
+        ]
+
+    def _free_run_blocks(self, spans: Spans) -> list[FreeRunBlock]:
+        from evolve.networks.wavelet.free_run import Feedback  # only a series needs Numba
+
+        data, features, horizon = self.data, self.design.features, self.design.horizon
+        size = max(BLOCK_VALUES // data.d.shape[1], horizon) // horizon * horizon  # whole runs
+        blocks = []
+        for span in _joined(spans):
+            for start in span[::size]:
+                rows = range(start, span.stop)[:size]
+                x, d = data.read(features, rows).T.copy(), data.d[rows.start : rows.stop]
+                feedback = Feedback.of(features, len(data.inputs.names), d, horizon)
+                blocks.append(FreeRunBlock(x, d.astype(self.dtype), self.whitening, feedback))
+        return blocks
+
+
+def _joined(spans: Spans) -> list[range]:
+    """Spans that touch become one, so that a free run can cross from one to the next."""
+    joined: list[range] = []
+    for span in spans:
+        touches = joined and joined[-1].stop == span.start
+        joined.append(range(joined.pop().start, span.stop) if touches else span)
+    return joined

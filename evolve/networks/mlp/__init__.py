@@ -1,0 +1,1 @@
+"""The multilayer perceptron of Kim, Oh and Suh, and its learning-rate schedules."""

@@ -1,0 +1,85 @@
+"""An average of wavelet networks, each of which reads its own inputs from a table's rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from evolve.arrays import Floats
+from evolve.networks.wavelet.network import WaveletNetwork
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One input of a network. The columns are the model's inputs, and then its targets."""
+
+    column: int
+    lag: int = 0  # how many rows back it reads
+    level: int | None = None  # it is 1 where the column holds this category, and 0 elsewhere
+    # With (origin, width), it is asinh((value - origin) / width). An alias is the model file's key.
+    compression: Annotated[tuple[float, float] | None, Field(alias="knee")] = None
+
+    def read(self, rows: Floats) -> Floats:
+        """Before the first row, a series is taken to have stood still."""
+        values = rows[:, self.column]
+        if self.lag:
+            values = values[np.maximum(np.arange(len(values)) - self.lag, 0)]
+        if self.level is not None:
+            return np.where(np.isnan(values), np.nan, values == self.level)
+        if self.compression:
+            origin, width = self.compression
+            return np.arcsinh((values - origin) / width)
+        return values
+
+
+def read_features(features: Sequence[Feature], rows: Floats) -> Floats:
+    """A row for each feature."""
+    return np.array([feature.read(rows) for feature in features])
+
+
+def fill_gaps(rows: Floats) -> Floats:
+    """Fill each NaN with the last value before it, or if there is none, the first after it."""
+    is_known = ~np.isnan(rows)
+    if is_known.all():
+        return rows
+    places = np.where(is_known, np.arange(len(rows))[:, None], is_known.argmax(axis=0))
+    return np.take_along_axis(rows, np.maximum.accumulate(places), axis=0)
+
+
+@dataclass(frozen=True)
+class Member:
+    features: Annotated[tuple[Feature, ...], Field(alias="taps")]
+    network: WaveletNetwork
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    kind: Literal["ensemble"] = field(default="ensemble", kw_only=True)
+    members: tuple[Member, ...]
+
+    @property
+    def parameters(self) -> int:
+        return sum(member.network.parameters for member in self.members)
+
+    @property
+    def features(self) -> list[Feature]:
+        return list(
+            dict.fromkeys(feature for member in self.members for feature in member.features)
+        )
+
+    @cached_property
+    def trimmed(self) -> int:
+        """How many outputs to ignore at each end, so that an unstable free run does no harm."""
+        return (len(self.members) + 1) // 4 if any(feature.lag for feature in self.features) else 0
+
+    def trimmed_mean(self, outputs: Sequence[Floats]) -> Floats:
+        if self.trimmed:
+            outputs = list(np.sort(outputs, axis=0)[self.trimmed : -self.trimmed])
+        return np.add.reduce(outputs) / len(outputs)
+
+    def predict(self, rows: Floats) -> Floats:
+        outputs = [m.network.trace(read_features(m.features, rows)).outputs for m in self.members]
+        return self.trimmed_mean(outputs).T

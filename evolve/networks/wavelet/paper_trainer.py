@@ -1,0 +1,282 @@
+"""The paper's training, on lanes: wavelets held fixed, weights and gate by per-pattern ascent.
+
+Equation numbers are those of Choi et al. The gate's weights are held multiplied by log2(e) / T, so
+that eq. 1 takes plain powers of two.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from evolve.arrays import Arrays, Floats
+from evolve.networks import Patterns
+from evolve.networks.compiler import inline, kernel
+from evolve.networks.lanes import (
+    BLOCK_ROWS,
+    CALL_SIZE,
+    LANE_BYTES,
+    LANES,
+    LOG2_E,
+    LaneArray,
+    Lanes,
+    Memory,
+    allocate,
+    dot,
+    exp2,
+    exponentiate,
+    gather,
+    reload_memory,
+    scratch,
+    splat,
+    spread,
+    tanh,
+    view,
+)
+from evolve.networks.wavelet.network import WaveletNetwork
+
+# Wavelet values are kept between epochs up to this size, and computed again beyond it.
+BASIS_BYTES = 256 << 20
+
+
+class Shape(NamedTuple):
+    modules: int
+    units: int
+    targets: int
+    gate_hidden: int  # 0 for a linear gate
+
+    @property
+    def gate_inputs(self) -> int:
+        return self.gate_hidden or 1
+
+
+class Weights(NamedTuple):
+    experts: Memory  # modules, targets, units
+    gate: Memory  # modules, gate inputs and then the bias
+    hidden: Memory  # gate_hidden, the weight and then the bias
+
+
+class Rates(NamedTuple):
+    experts: np.float32  # eta / sigma^2
+    gate: np.float32  # eta log2(e) / T^2
+    hidden: np.float32  # eta / log2(e)
+    misfit: np.float32  # log2(e) / (2 sigma^2)
+
+
+class Kernels(NamedTuple):
+    fill_basis: Callable[[Patterns, Memory, Memory, Memory], None]
+    ascend: Callable[[Patterns, Patterns, Memory, Weights, Rates, int], None]
+    squared_errors: Callable[[Patterns, Patterns, Memory, Weights, Memory], None]
+
+
+@inline
+def _gate_logits(x: Lanes, v: LaneArray, u: LaneArray, z: LaneArray, s: LaneArray) -> None:
+    """Fill z with what the gate sees (x, or its hidden layer u), and s with its logits."""
+    z[0] = x
+    for j in range(len(u)):
+        z[j] = tanh(u[j, 0] * x + u[j, 1])
+    for i in range(len(s)):
+        s[i] = dot(v[i, len(z)], z, v[i])
+
+
+@cache
+def compile_kernels(shape: Shape) -> Kernels:
+    modules, units, targets, gate_hidden = shape
+    gate_inputs, outputs = shape.gate_inputs, modules * targets
+
+    @kernel
+    def fill_basis(x: Patterns, dilations: Memory, translations: Memory, basis: Memory) -> None:
+        a, t = view(dilations, (modules * units,)), view(translations, (modules * units,))
+        psi = view(basis, (len(x), modules * units))
+        for n in range(len(x)):
+            for k in range(modules * units):
+                z = a[k] * x[n] - t[k]
+                psi[n, k] = z * exp2(-0.5 * LOG2_E * z * z)
+
+    @kernel
+    def ascend(
+        x: Patterns, d: Patterns, basis: Memory, weights: Weights, rates: Rates, epochs: int
+    ) -> None:
+        """Per-pattern gradient ascent on the log-likelihood, eq. 3."""
+        psi = view(basis, (len(x), modules, units))
+        w = view(weights.experts, (modules, targets, units))
+        v = view(weights.gate, (modules, gate_inputs + 1))
+        u = view(weights.hidden, (gate_hidden, 2))
+        z, errors = scratch(gate_inputs), view(scratch(outputs), (modules, targets))
+        g, h = scratch(modules), scratch(modules)
+        for _ in range(epochs):
+            for n in range(len(x)):
+                xn = splat(x[n])
+                _gate_logits(xn, v, u, z, g)
+                for i in range(modules):
+                    h[i] = g[i]
+                    for o in range(targets):
+                        errors[i, o] = dot(splat(-d[n, o]), w[i, o], psi[n, i])  # eq. 12, less d
+                        h[i] -= rates.misfit * errors[i, o] * errors[i, o]
+                reload_memory()
+                per_h = 1.0 / exponentiate(h)  # h * per_h is the posterior
+                per_g = 1.0 / exponentiate(g)  # g * per_g is the gate, eq. 1
+
+                for i in range(modules):
+                    for o in range(targets):
+                        step = errors[i, o] * h[i] * (rates.experts * per_h)
+                        for k in range(units):
+                            w[i, o, k] -= step * psi[n, i, k]
+
+                for i in range(modules):
+                    h[i] = h[i] * per_h - g[i] * per_g  # now the slope of ln L in logit i
+                for j in range(gate_hidden):
+                    slope = splat(0.0)
+                    for i in range(modules):
+                        slope += h[i] * v[i, j]
+                    step = rates.hidden * slope * (1.0 - z[j] * z[j])
+                    u[j, 0] += step * xn
+                    u[j, 1] += step
+                for i in range(modules):
+                    for j in range(gate_inputs):
+                        v[i, j] += h[i] * (rates.gate * z[j])
+                    v[i, gate_inputs] += h[i] * rates.gate
+
+    @kernel
+    def squared_errors(
+        x: Patterns, d: Patterns, basis: Memory, weights: Weights, totals: Memory
+    ) -> None:
+        """Add the squared error of each target to `totals`."""
+        psi = view(basis, (len(x), modules, units))
+        w = view(weights.experts, (modules, targets, units))
+        v = view(weights.gate, (modules, gate_inputs + 1))
+        u = view(weights.hidden, (gate_hidden, 2))
+        total = view(totals, (targets,))
+        z, g = scratch(gate_inputs), scratch(modules)
+        for n in range(len(x)):
+            _gate_logits(splat(x[n]), v, u, z, g)
+            per_g = 1.0 / exponentiate(g)
+            for o in range(targets):
+                error = splat(0.0)
+                for i in range(modules):  # eq. 2
+                    error += g[i] * per_g * dot(splat(-d[n, o]), w[i, o], psi[n, i])
+                total[o] += error * error
+
+    return Kernels(fill_basis, ascend, squared_errors)
+
+
+@dataclass(frozen=True)
+class WaveletTrainer:
+    """Trains networks of one shape on one set of patterns, which are visited in their order."""
+
+    x: Patterns  # rows
+    d: Patterns  # rows, targets
+    shape: Shape
+    learning_rate: float
+    sigma: float
+    temperature: float
+    first_hidden: Floats  # the gate's hidden layer before training: gate_hidden, 2
+
+    def compile(self) -> None:
+        """Compile the kernels, or load them from the cache, by training on one pattern."""
+        wavelets = np.ones((1, self.shape.modules, self.shape.units))
+        replace(self, x=self.x[:1], d=self.d[:1]).mean_squared_errors(wavelets, wavelets, 1)
+
+    def mean_squared_errors(self, dilations: Floats, translations: Floats, epochs: int) -> Floats:
+        """Train each individual from zero. Returns its error on the patterns, by target."""
+        a, t = spread(dilations), spread(translations)
+        group = _LaneGroup(self)
+        errors = np.empty((len(a), self.shape.targets, LANES))
+        for vector in range(len(a)):
+            group.start(a[vector], t[vector])
+            for _ in group.run(epochs):
+                pass
+            errors[vector] = group.squared_errors()
+        return gather(errors, len(dilations)) / len(self.x)
+
+    def train(
+        self,
+        dilations: Floats,
+        translations: Floats,
+        epochs: int,
+        saved: Arrays | None = None,
+        save: Callable[[Arrays], None] = lambda _: None,
+    ) -> WaveletNetwork:
+        """Train one network. `saved` is what an earlier call gave to `save`, to go on from."""
+        group = _LaneGroup(self)
+        group.start(spread(dilations[None])[0], spread(translations[None])[0])
+        weights = group.weights._asdict()
+        done = 0
+        if saved:
+            done = int(saved["steps"])
+            for name, memory in weights.items():
+                memory[:] = saved[name][..., None]
+        for count in group.run(epochs - done):
+            done += count
+            first_lane = {name: memory[..., 0].copy() for name, memory in weights.items()}
+            save({"steps": np.array(done), **first_lane})
+        experts, gate, hidden = (memory[..., 0].astype(np.float64) for memory in group.weights)
+        layers = (hidden, gate / LOG2_E) if self.shape.gate_hidden else (gate / LOG2_E,)
+        return WaveletNetwork(dilations[..., None], translations, experts.mT, layers)
+
+
+class _LaneGroup:
+    """`LANES` networks in training. The same memory serves one such group after another."""
+
+    def __init__(self, trainer: WaveletTrainer) -> None:
+        self._trainer = trainer
+        self._kernels = compile_kernels(trainer.shape)
+        modules, units, targets, gate_hidden = trainer.shape
+        self.weights = Weights(
+            allocate(modules, targets, units),
+            allocate(modules, trainer.shape.gate_inputs + 1),
+            allocate(gate_hidden, 2),
+        )
+        eta, variance = trainer.learning_rate, trainer.sigma**2
+        gate_rate = eta * LOG2_E / trainer.temperature**2
+        rates = eta / variance, gate_rate, eta / LOG2_E, LOG2_E / (2 * variance)
+        self._rates = Rates(*map(np.float32, rates))
+        self._totals = allocate(targets)
+
+        rows, wavelets = len(trainer.x), modules * units
+        self._block_rows = min(BLOCK_ROWS, BASIS_BYTES // (wavelets * LANE_BYTES))
+        self._keeps_basis = rows * wavelets * LANE_BYTES <= BASIS_BYTES
+        self._basis = allocate(rows if self._keeps_basis else self._block_rows, wavelets)
+        work = rows * (wavelets * targets + modules * trainer.shape.gate_inputs)
+        self._epochs_per_call = max(1, CALL_SIZE // work)
+
+    def start(self, dilations: Memory, translations: Memory) -> None:
+        self._wavelets = dilations, translations
+        self.weights.experts[:] = self.weights.gate[:] = 0
+        self.weights.hidden[:] = self._trainer.first_hidden[..., None]
+        if self._keeps_basis:
+            self._kernels.fill_basis(self._trainer.x, *self._wavelets, self._basis)
+
+    def run(self, epochs: int) -> Iterator[int]:
+        """Train, and yield the number of epochs done in each call of the kernel."""
+        ascend, x, d = self._kernels.ascend, self._trainer.x, self._trainer.d
+        while epochs > 0:
+            if self._keeps_basis:
+                count = min(epochs, self._epochs_per_call)
+                ascend(x, d, self._basis, self.weights, self._rates, count)
+            else:
+                count = 1
+                for block in self._blocks():
+                    ascend(*block, self.weights, self._rates, count)
+            epochs -= count
+            yield count
+
+    def squared_errors(self) -> Floats:
+        totals = np.zeros(self._totals.shape)
+        for block in self._blocks():
+            self._totals[:] = 0
+            self._kernels.squared_errors(*block, self.weights, self._totals)
+            totals += self._totals
+        return totals
+
+    def _blocks(self) -> Iterator[tuple[Patterns, Patterns, Memory]]:
+        for first in range(0, len(self._trainer.x), self._block_rows):
+            rows = slice(first, first + self._block_rows)
+            x, d = self._trainer.x[rows], self._trainer.d[rows]
+            if self._keeps_basis:
+                yield x, d, self._basis[rows]
+            else:
+                self._kernels.fill_basis(x, *self._wavelets, self._basis)
+                yield x, d, self._basis

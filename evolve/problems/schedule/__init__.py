@@ -1,0 +1,1 @@
+"""The search for an MLP's learning-rate schedule."""

@@ -1,0 +1,124 @@
+"""The default wavelet search: the GA designs the model, and Gauss-Newton steps train it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from evolve.arrays import Checkpoints, Floats
+from evolve.data.dataset import Dataset
+from evolve.errors import InputError
+from evolve.evaluation import Batch, Failure, Metrics, Results
+from evolve.fitting.assessment import members_table
+from evolve.ga.genes import Float, Gene, Int
+from evolve.ga.space import Space, named_values
+from evolve.problems.base import Problem, Product
+from evolve.problems.learning import DataSettings, load_dataset, override_genes
+
+if TYPE_CHECKING:
+    from evolve.fitting.learner import Learner
+    from evolve.fitting.training import Design
+
+SIGNAL_CAP = 60  # the parameters of the paper's network
+QUICK_PARAMETERS = 100  # networks this small train quickly, so the search is longer
+MAX_INPUTS, MAX_TARGETS = 1000, 32
+
+
+class WaveletSettings(DataSettings):
+    kind: Literal["wavelet"] = "wavelet"
+    trainer: Literal["gauss-newton"] = "gauss-newton"
+    signal: Literal["piecewise"] | None = "piecewise"
+    """The paper's signal, used unless there is `data`."""
+    max_parameters: int | None = Field(None, ge=2, le=20_000)
+    """The model's size, at most. By default 2,000, and on the signal 60, as the paper's network."""
+    parsimony: float = Field(0.004, ge=0, le=1)
+    """The share of the error that doubling the parameters must save."""
+    epochs: int = Field(24, ge=1, le=100_000)
+    """Gauss-Newton steps in the brief training that scores a design."""
+    series: bool = False
+    """The rows are steps in time, and the model reads earlier rows, of the targets too."""
+    max_lag: int | None = Field(None, ge=1, le=10_000)
+    """How many rows back a series' model may read. By default 48, or a tenth of the rows."""
+    horizon: int | None = Field(None, ge=1, le=10_000)
+    """Rows in each free run that scores a series' model. By default 1,000, or 10 with no input."""
+
+    @model_validator(mode="after")
+    def _have_a_series_for_lags(self) -> Self:
+        if self.series and not self.data:
+            raise ValueError("a series comes from a table, so set `data`")
+        if (self.max_lag or self.horizon) and not self.series:
+            raise ValueError("`max_lag` and `horizon` need `series = true`")
+        return self
+
+    def build(self, seed: int, genes: Mapping[str, Gene]) -> Problem:
+        dataset = load_dataset(self, seed, self.series, takes_categories=True)
+        return wavelet_problem(self, dataset, genes, seed)
+
+
+def wavelet_problem(
+    settings: WaveletSettings, dataset: Dataset, genes: Mapping[str, Gene], seed: int
+) -> "WaveletProblem":
+    """The search on any dataset. The settings that say where data come from are not used."""
+    # These import SciPy, which is slow, and reading a config should not need it.
+    from evolve.fitting.learner import STARTS, USUAL_CAP, prepare_learner
+    from evolve.fitting.series_task import series_task
+    from evolve.fitting.table_task import table_task
+
+    if len(dataset.input_names) > MAX_INPUTS or len(dataset.target_names) > MAX_TARGETS:
+        raise InputError(f"A model takes at most {MAX_INPUTS:,} inputs and {MAX_TARGETS} targets.")
+    lags = settings.max_lag, settings.horizon
+    task = series_task(dataset, *lags) if settings.series else table_task(dataset)
+    cap = settings.max_parameters or (SIGNAL_CAP if dataset.is_signal else USUAL_CAP)
+    learner = prepare_learner(task, cap, settings.epochs, settings.parsimony)
+    own = learner.genes()
+    for name in genes.keys() & own.keys():
+        _check_gene(name, genes[name], own[name])
+    space = Space(override_genes(own, genes))
+    starts = STARTS if space.size > 1 else STARTS[:1]
+    genotypes = np.array([[start.get(name, 0.5) for name in space.genes] for start in starts])
+    return WaveletProblem(learner, space, genotypes, settings.missing, seed)
+
+
+class WaveletProblem(Problem):
+    def __init__(
+        self, learner: "Learner", space: Space, starts: Floats, missing: tuple[str, ...], seed: int
+    ) -> None:
+        self._learner, self._missing, self._seed = learner, missing, seed
+        self.space, self.starts = space, (starts, space.decode(starts))
+        self.value_name = f"{learner.task.score_name}, with a charge for size"
+        self.finalists = learner.task.finalists
+        self.generations = 12 if learner.network_cap <= QUICK_PARAMETERS else 6
+
+    def evaluate(self, batch: Batch) -> Results:
+        values = []
+        metrics: dict[int, Metrics] = {}
+        for row, design in enumerate(map(self._design, batch.genes)):
+            value, error = self._learner.score(design)
+            values.append([value])
+            metrics[row] = {"validation_rmse": error, "parameters": design.structure.parameters}
+        return Results(np.array(values), metrics=metrics)
+
+    def fitness(self, costs: Floats) -> Floats:
+        return 1 / costs
+
+    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
+        fit = self._learner.fit(list(map(self._design, winners)), checkpoints, self._missing)
+        return Product(fit.metrics, fit.figures, fit.model, members_table(fit.model))
+
+    def _design(self, row: Floats) -> "Design":
+        seed = [self._seed, *row.view(np.uint64).tolist()]  # so the same genes train the same way
+        design = self._learner.design(named_values(self.space.describe(), row), seed)
+        if design.structure.parameters > (cap := self._learner.cap):
+            raise Failure(f"[genes] gives a design above problem.max_parameters = {cap}.")
+        return design
+
+
+def _check_gene(name: str, gene: Gene, own: Gene) -> None:
+    is_whole = own.describe()["type"] == "int"
+    lowest = getattr(own, "low", 0) if is_whole or name == "sparsity" else 1e-9
+    if not isinstance(gene, Int if is_whole else Int | Float) or not (
+        lowest <= gene.low <= gene.high <= 1e6
+    ):
+        kind = "a whole number" if is_whole else "a number"
+        raise InputError(f"genes.{name}: give {kind} or a range, from {lowest:g} to a million.")
