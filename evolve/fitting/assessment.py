@@ -13,7 +13,6 @@ from evolve.networks.model import Model
 from evolve.networks.wavelet.ensemble import Feature, fill_gaps, read_features
 
 MAX_TARGETS_SHOWN = 12
-
 SAMPLE_ROWS, SCATTERED_ROWS = 2000, 300
 MOST_EXPERTS_DRAWN, MOST_LISTED = 10, 12
 
@@ -113,9 +112,8 @@ class Assessment:
     def _panel(self, title: str, o: int, x_label: str, drawn: list[Series]) -> Panel:
         if len(test := self.dataset.test.d):
             title += f": test RMSE {rmse(self.on_test[:, o], test[:, o]):.4g}"
-        return Panel(
-            title=title, x_label=x_label, y_label=self.dataset.target_names[o], series=drawn
-        )
+        y_label = self.dataset.target_names[o]
+        return Panel(title=title, x_label=x_label, y_label=y_label, series=drawn)
 
 
 def _points(x: list[Floats], y: list[Floats]) -> list[Series]:
@@ -181,9 +179,7 @@ def _reads(model: Model, features: tuple[Feature, ...]) -> str:
     for column, group in groupby(sorted(features, key=lambda f: f.column), lambda f: f.column):
         own = list(group)
         lags = " ".join(map(str, sorted({feature.lag for feature in own})))
-        detail = (
-            f" (lags {lags})" if model.memory else " (compressed)" if own[0].compression else ""
-        )
-        listed.append(model.columns[column] + detail)
+        scale = " (compressed)" if own[0].compression else ""
+        listed.append(model.columns[column] + (f" (lags {lags})" if model.memory else scale))
     more = f" ... ({len(listed)})" if len(listed) > MOST_LISTED else ""
     return ", ".join(listed[:MOST_LISTED]) + more

@@ -164,5 +164,5 @@ class Learner:
     def _most_units(self, earlier: Mapping[str, Floats]) -> Floats:
         features, modules = self.feature_genes.count(earlier), earlier["modules"]
         plane_and_gate = (features + 1) * (self._targets + (modules > 1))  # one module has no gate
-        fitting = (self.network_cap // modules - plane_and_gate) // (features + 1 + self._targets)
-        return np.minimum(fitting, WAVELETS_PER_FEATURE * features // modules)
+        room = (self.network_cap // modules - plane_and_gate) // (features + 1 + self._targets)
+        return np.minimum(room, WAVELETS_PER_FEATURE * features // modules)

@@ -94,8 +94,8 @@ class DesignTrainer:
         structure, prior = self.design.structure, self._prior(*self._whitened_patterns(spans))
         if state.steps < self.warmup_steps:
             warmup, vector = GaussNewton(structure, prior, self._row_blocks(spans)), state.vector
-            for warmer in warmup.train(state, self.warmup_steps):
-                vector = warmer.vector
+            for step in warmup.train(state, self.warmup_steps):
+                vector = step.vector
             state = TrainingState(vector, self.warmup_steps)
             yield state
         blocks = (

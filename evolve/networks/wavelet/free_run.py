@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from evolve.arrays import Floats
+from evolve.arrays import Flags, Floats, Indices
 from evolve.networks.compiler import inline, kernel
 from evolve.networks.wavelet.ensemble import Ensemble, Feature, fill_gaps, read_features
 from evolve.networks.wavelet.network import FURTHEST_Z, WaveletNetwork, no_limits
@@ -16,10 +15,10 @@ from evolve.networks.wavelet.network import FURTHEST_Z, WaveletNetwork, no_limit
 class Feedback(NamedTuple):
     """The features that read a target, and where they get its prediction, not its measurement."""
 
-    places: NDArray[np.intp]  # among all the features
-    targets: NDArray[np.intp]
-    lags: NDArray[np.intp]
-    is_free: NDArray[np.bool_]  # by row and feature: whether it gets the prediction
+    places: Indices  # among all the features
+    targets: Indices
+    lags: Indices
+    is_free: Flags  # by row and feature: whether it gets the prediction
 
     @classmethod
     def of(cls, features: Sequence[Feature], inputs: int, d: Floats, horizon: int) -> Self:

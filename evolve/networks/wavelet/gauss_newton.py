@@ -10,18 +10,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from evolve.arrays import Floats
+from evolve.arrays import Flags, Floats
 from evolve.networks.wavelet.ensemble import Feature, Member
-from evolve.networks.wavelet.network import Derivatives, Structure, WaveletNetwork, apply
+from evolve.networks.wavelet.network import Derivatives, Structure, WaveletNetwork, affine_map
 
 if TYPE_CHECKING:
     from evolve.networks.wavelet.free_run import Feedback
 
 LEAST_VARIANCE = 0.03  # a direction in which the inputs vary less than this is not stretched fully
-
 FIRST_DAMPING = 0.01
 ATTEMPTS = 8  # at one step, with more damping each time
 LEAST_GAIN, PATIENCE = 1e-4, 4  # training ends after this many steps in a row that gain less
@@ -53,10 +51,11 @@ class Whitening:
         return cls(features, matrix, -matrix @ x.mean(axis=1))
 
     def apply(self, x: Floats) -> Floats:
-        return apply(self.matrix, x, self.offset)
+        return affine_map(self.matrix, x, self.offset)
 
     @cached_property
-    def _square(self) -> Floats:
+    def _augmented(self) -> Floats:
+        """The same map as one matrix, on features that end with a 1."""
         return np.block([[self.matrix, self.offset[:, None]], [0 * self.offset, 1]])
 
     def member(self, network: WaveletNetwork) -> Member:
@@ -66,8 +65,8 @@ class Whitening:
             network,
             dilations=network.dilations @ self.matrix,
             translations=network.translations - network.dilations @ self.offset,
-            gate=tuple(layer @ self._square for layer in network.gate),
-            affine=network.affine @ self._square,
+            gate=tuple(layer @ self._augmented for layer in network.gate),
+            affine=network.affine @ self._augmented,
         )
         return Member(self.features, direct)
 
@@ -132,7 +131,7 @@ class FreeRunBlock:
 class Prior(NamedTuple):
     mean: Floats
     precision: Floats
-    is_sparse: NDArray[np.bool_]  # penalised by |w| and not w^2, which drops inputs that do little
+    is_sparse: Flags  # penalised by |w| and not w^2, which drops inputs that do little
     penalty: float
 
 

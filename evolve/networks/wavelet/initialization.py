@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from evolve.arrays import Floats
+from evolve.arrays import Flags, Floats, Indices
 from evolve.networks.wavelet.gauss_newton import Prior
 from evolve.networks.wavelet.network import Structure
 
@@ -111,7 +110,7 @@ def _directions(count: int, inputs: int, initialization: Initialization, rng: Ge
     return directions * lengths / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
-def _most_useful(wavelets: Floats, planes: Floats, d: Floats, units: int) -> NDArray[np.intp]:
+def _most_useful(wavelets: Floats, planes: Floats, d: Floats, units: int) -> Indices:
     """For each module, the `units` candidates that best explain what the planes cannot."""
     modules, candidates, rows = wavelets.shape
     selection = ForwardSelection(np.vstack([t.reshape(-1, rows) for t in (wavelets, planes)]), d)
@@ -137,7 +136,7 @@ class ForwardSelection:
         self._norms = self._gram.diagonal().copy()
         self._factor = np.empty_like(self._gram)
         self._count = 0
-        self.is_open: NDArray[np.bool_] = np.ones(len(candidates), bool)
+        self.is_open: Flags = np.ones(len(candidates), bool)
 
     def take(self, index: int) -> None:
         """One step of Cholesky's factorisation, with this pivot."""

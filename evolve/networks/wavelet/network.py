@@ -60,12 +60,12 @@ class WaveletNetwork:
 
     def trace(self, x: Floats) -> Trace:
         """`x` has a row for each input."""
-        z = apply(self.dilations, x, -self.translations)
+        z = affine_map(self.dilations, x, -self.translations)
         z.clip(-FURTHEST_Z, FURTHEST_Z, out=z)
         bells = np.exp(-0.5 * z * z)
         experts = self.weights.mT @ (z * bells)  # eq. 12
         if self.affine is not None:
-            experts += apply(self.affine[..., :-1], x, self.affine[..., -1])
+            experts += affine_map(self.affine[..., :-1], x, self.affine[..., -1])
         gates = self._gates(x)
         outputs = (gates[:, None] * experts).sum(axis=0)  # eq. 2
         if self.limits is not None:
@@ -77,8 +77,8 @@ class WaveletNetwork:
         if not self.gate:
             return np.ones((1, x.shape[1]), x.dtype)
         for layer in self.gate[:-1]:
-            x = np.tanh(apply(layer[:, :-1], x, layer[:, -1]))
-        logits = apply(self.gate[-1][:, :-1], x, self.gate[-1][:, -1])
+            x = np.tanh(affine_map(layer[:, :-1], x, layer[:, -1]))
+        logits = affine_map(self.gate[-1][:, :-1], x, self.gate[-1][:, -1])
         shares = np.exp(np.maximum(logits - logits.max(axis=0), LOWEST_LOGIT))
         return shares / shares.sum(axis=0)
 
@@ -87,7 +87,7 @@ def no_limits(targets: int) -> Floats:
     return np.full((2, targets), NO_LIMIT) * [[-1], [1]]
 
 
-def apply(slopes: Floats, x: Floats, biases: Floats) -> Floats:
+def affine_map(slopes: Floats, x: Floats, biases: Floats) -> Floats:
     """slopes @ x + biases, as one product whatever axes the slopes have in front."""
     flat = np.dot(slopes.reshape(biases.size, len(x)), x)
     flat += biases.reshape(-1, 1)

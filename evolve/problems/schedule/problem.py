@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 SIGNAL_EPOCHS, TABLE_EPOCHS = 3000, 100
 VALIDATION_SHARE = 0.2
-LEAST_RIVAL_STARTS = 16  # on fewer, a rival is tuned to luck, and looks worse than it is
+LEAST_RIVAL_STARTS = 16  # with fewer, a rival's tuning overfits, and it looks worse than it is
 MAX_WEIGHTS = 1_000_000
 MAX_DRAWS = 50_000_000
 
@@ -79,6 +79,7 @@ class ScheduleProblem(Problem):
         from evolve.networks.mlp.trainer import MlpTrainer
         from evolve.problems.schedule.comparison import Experiment
 
+        # An individual takes `repeats` lanes, so this many individuals fill whole vectors.
         self.space, self.lanes = space, LANES // math.gcd(LANES, settings.repeats)
         self._settings, self._seed = settings, seed
         self._epochs = settings.epochs or (TABLE_EPOCHS if settings.data else SIGNAL_EPOCHS)

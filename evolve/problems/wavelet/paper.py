@@ -23,8 +23,8 @@ from evolve.problems.base import Problem, Product
 from evolve.seeds import Stream, generator
 
 # The learning rate and sigma assume the ranges of the paper's signal, so tables are scaled to them.
-REACH = 10.0
-DEVIATION = 4.0
+INPUT_RANGE = 10.0  # on either side of zero
+TARGET_DEVIATION = 4.0
 MAX_POWER = 12
 MAX_TARGETS = 100
 
@@ -94,16 +94,16 @@ class Translation(Gene):
 
     @property
     def count(self) -> float:
-        return 2 * math.floor(REACH * 2.0**self.highest_power) + 1
+        return 2 * math.floor(INPUT_RANGE * 2.0**self.highest_power) + 1
 
     @property
     def bits(self) -> int:
         return max(8, super().bits)
 
     def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
-        reach = REACH * np.exp2(earlier[self.power])
-        limit = np.floor(reach)
-        return np.minimum(np.maximum(np.rint((2 * unit - 1) * reach), -limit), limit)
+        furthest = INPUT_RANGE * np.exp2(earlier[self.power])
+        limit = np.floor(furthest)
+        return np.minimum(np.maximum(np.rint((2 * unit - 1) * furthest), -limit), limit)
 
     def describe(self) -> dict[str, Any]:
         return {"type": "int"}
@@ -124,8 +124,8 @@ class PaperProblem(Problem):
             self._inputs = Scaling.identity(dataset.input_names)
             self._targets = Scaling.identity(dataset.target_names)
         else:
-            self._inputs = Scaling.to_range(dataset.input_names, x, REACH)
-            self._targets = Scaling.to_spread(dataset.target_names, d, DEVIATION)
+            self._inputs = Scaling.to_range(dataset.input_names, x, INPUT_RANGE)
+            self._targets = Scaling.to_spread(dataset.target_names, d, TARGET_DEVIATION)
         # Each hidden unit of the gate starts with its bend somewhere in the data's range.
         hidden = generator(seed, Stream.FIRST_WEIGHTS).uniform(-1, 1, (settings.gate_hidden, 2))
         inputs, targets = learning.patterns(dataset.train, self._inputs, self._targets)
