@@ -6,7 +6,7 @@ import numpy as np
 
 import evolve
 from benchmarks.common import print_table
-from evolve.executors.ray_session import ray_session
+from evolve.executors.ray.session import ray_session
 
 WORKERS, VARIABLES, POPULATION = 2, 10, 30
 CASES = [(0.001, 100), (0.01, 25), (0.1, 5)]  # seconds an evaluation, generations

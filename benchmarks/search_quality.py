@@ -17,7 +17,7 @@ import numpy as np
 
 import evolve
 from benchmarks.common import print_table
-from evolve.executors.threads import limited_threads
+from evolve.sandbox.environment import limited_threads
 
 TARGETS = 10 ** np.linspace(2, -8, 51)
 CASES = [  # suite, variables, budgets, optimisers

@@ -10,7 +10,7 @@ import numpy as np
 
 import evolve
 from benchmarks.common import print_table
-from evolve.executors.ray_session import ray_session
+from evolve.executors.ray.session import ray_session
 from evolve.store.directory import DirectoryStore
 from evolve.store.run import StoredRun
 

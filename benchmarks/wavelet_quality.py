@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.common import CONFIGS, print_table, temporary_run
 from evolve.evaluation import Batch
-from evolve.search.config_file import make_config
+from evolve.search.config import make_config
 
 SEEDS = range(5)
 PAPER = tomllib.loads((CONFIGS / "wavelet-paper.toml").read_text())

@@ -32,12 +32,11 @@ __all__ = [
 
 if TYPE_CHECKING:
     from evolve.ga.genes import Choice, Float, Int, Permutation
+    from evolve.models import load_model
     from evolve.networks.mlp.schedules import DynamicRate
-    from evolve.search.api import fit, resume, run
-    from evolve.search.minimize import minimize
+    from evolve.search.api import fit, minimize, resume, run
     from evolve.search.optimizer import Optimizer
     from evolve.search.result import Result
-    from evolve.store.models import load_model
 
 # Imported on first use, so that `evolve --help` need not load NumPy.
 _HOMES = {
@@ -49,8 +48,8 @@ _HOMES = {
     "Permutation": "ga.genes",
     "Result": "search.result",
     "fit": "search.api",
-    "load_model": "store.models",
-    "minimize": "search.minimize",
+    "load_model": "models",
+    "minimize": "search.api",
     "resume": "search.api",
     "run": "search.api",
 }

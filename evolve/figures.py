@@ -29,7 +29,7 @@ class Panel(TypedDict):
     is_detail: NotRequired[bool]  # for the report alone
 
 
-Table = list[list[str]]  # the header, and then the rows
+TextTable = list[list[str]]  # the header, and then the rows
 Figures = dict[str, list[Panel]]  # by file name, without its ending
 
 

@@ -1,28 +1,26 @@
 """The wavelet search as a scikit-learn regressor. Needs the extra: evolve-ga[sklearn]."""
 
-import tempfile
-from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import PrivateAttr
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evolve.arrays import Floats
 from evolve.data.dataset import Dataset
-from evolve.executors.placement import Placement
-from evolve.ga.genes import Gene
-from evolve.problems.base import Problem
+from evolve.executors.choice import ExecutorChoice
+from evolve.networks.model_file import from_json
 from evolve.problems.wavelet.gauss_newton import WaveletSettings, wavelet_problem
 from evolve.search.api import run_config
-from evolve.search.config_file import make_config
+from evolve.search.config import make_config
 from evolve.search.driver import Options
 from evolve.seeds import Stream, generator
-from evolve.store.models import load_model
+from evolve.store.base import MODEL_FILE
+from evolve.store.memory import MemoryStore
 
 
 class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -62,18 +60,14 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             "stop.generations": self.generations,
         }
         config = make_config({}, overrides, Path())
-        checked: dict[str, Any] = vars(config.problem) | {"signal": None}
-        settings = _ArraySettings.model_construct(**checked)
+        assert isinstance(config.problem, WaveletSettings)
         names = getattr(self, "feature_names_in_", None)
-        settings._dataset = Dataset.from_arrays(x, d, generator(config.seed, Stream.DATA), names)
-        placement = Placement("inline" if self.workers is None else "ray", self.workers, None)
-        with tempfile.TemporaryDirectory() as directory:
-            self.metrics_ = run_config(
-                config.model_copy(update={"problem": settings}),
-                Path(directory),
-                Options(placement, is_temporary=True),
-            ).metrics
-            self.model_ = load_model(directory)
+        dataset = Dataset.from_arrays(x, d, generator(config.seed, Stream.DATA), names)
+        executor = ExecutorChoice("inline" if self.workers is None else "ray", self.workers)
+        build = partial(wavelet_problem, config.problem, dataset, {}, config.seed)
+        store, options = MemoryStore(), Options(executor, is_temporary=True, build_problem=build)
+        self.metrics_ = run_config(config, store, options).metrics
+        self.model_ = from_json(store.read_file(MODEL_FILE) or b"", MODEL_FILE)
         self._target_shape = d.shape[1:]
         return self
 
@@ -81,12 +75,3 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float64, reset=False)
         return self.model_.predict_table(x).reshape(-1, *self._target_shape)
-
-
-class _ArraySettings(WaveletSettings):
-    """Rows in memory, none of which is kept back: the caller does the testing."""
-
-    _dataset: Dataset = PrivateAttr()
-
-    def build(self, seed: int, genes: Mapping[str, Gene]) -> Problem:
-        return wavelet_problem(self, self._dataset, genes, seed)

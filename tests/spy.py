@@ -47,12 +47,12 @@ class Spy:
 
 def main():
     from evolve.cli import app
-    from evolve.executors.placement import Placement
+    from evolve.executors.choice import ExecutorChoice
     from evolve.store.recorder import Recorder
     from tests.spy import Spy  # by the name under which workers can import it
 
     options = json.loads(os.environ["SPY"])
-    open_executor, note = Placement.open, Recorder.save_arrays
+    open_executor, note = ExecutorChoice.open, Recorder.save_arrays
 
     def noted(recorder, name, arrays):
         note(recorder, name, arrays)
@@ -60,7 +60,7 @@ def main():
             _log(options, page=[name, int(arrays["steps"])])
             time.sleep(options.get("finish_delay", 0))
 
-    Placement.open = lambda self, evaluator, *rest, **named: open_executor(
+    ExecutorChoice.open = lambda self, evaluator, *rest, **named: open_executor(
         self, Spy(evaluator, options), *rest, **named
     )
     Recorder.save_arrays = noted

@@ -25,10 +25,10 @@ Sheet = Annotated[str | None, Option(metavar="NAME", help="Which sheet of a work
 
 
 def _stored_run(directory: Path) -> "StoredRun":
-    from evolve.store.directory import DirectoryStore
+    from evolve.store import open_store
     from evolve.store.run import StoredRun
 
-    return StoredRun(DirectoryStore(directory))
+    return StoredRun(open_store(directory))
 
 
 def status(directory: Directory, as_json: AsJson = False) -> None:
@@ -91,8 +91,8 @@ def predict(
 ) -> None:
     """Print a model's prediction for each row of a table, as CSV. Columns are matched by name."""
     from evolve.fitting.predictions import predict_file
+    from evolve.models import load_model
     from evolve.report.csv_text import number_cells, write_columns, write_header
-    from evolve.store.models import load_model
 
     loaded = load_model(model)
     outputs = predict_file(loaded, table, missing or (), sheet, simulate, warmup)
@@ -110,10 +110,10 @@ def report(
 ) -> None:
     """Write report.html in a run: one page that works offline."""
     from evolve.report.page import watch, write_report
+    from evolve.store import open_store
     from evolve.store.base import REPORT_FILE
-    from evolve.store.directory import DirectoryStore
 
-    shown = write_report(DirectoryStore(directory), is_watched)
+    shown = write_report(open_store(directory), is_watched)
     print(directory / REPORT_FILE, flush=True)
     if is_watched:
         watch(shown)
@@ -125,7 +125,7 @@ def export(
     out: Annotated[Path, Option(metavar="FILE", help="Its name also names the C functions.")],
 ) -> None:
     """Write a model, with its scaling, as one C file or as ONNX."""
-    from evolve.store.models import export_model
+    from evolve.models import export_model
 
     export_model(model, form, out)
     print(out)

@@ -115,7 +115,7 @@ def submit(
     assignments: Assignments = None,
 ) -> None:
     """Run a search on a cluster as a Ray job. The same command continues it."""
-    from evolve.search.submit import submit as send
+    from evolve.cli.submit import submit as send
 
     job = send(config, address, out, assignments or [])
     print(job)
@@ -126,7 +126,7 @@ def submit(
 def search(
     start: "Callable[..., evolve.Result]", assignments: list[str] | None, **options: Any
 ) -> None:
-    from evolve.search.config_file import parse_assignment
+    from evolve.search.config import parse_assignment
 
     overrides = dict(map(parse_assignment, assignments or []))
     try:

@@ -1,11 +1,18 @@
-"""The protocol between the search loop and whatever runs its evaluations."""
+"""What every executor has: its settings, its protocol, and a backlog of individuals."""
 
+import math
+from collections import deque
 from typing import Protocol
 
 from pydantic import ByteSize, Field, field_validator
 
 from evolve.evaluation import Batch, Evaluated
 from evolve.settings import Settings
+
+# A longer batch loses more to a kill, and a shorter one pays too much for its round trip.
+LONGEST_SECONDS = 0.25
+SHORTEST_SECONDS = 0.03
+CRASH_RETRIES = 2
 
 
 class EvaluationSettings(Settings):
@@ -34,7 +41,9 @@ class EvaluationSettings(Settings):
         return bool(self.timeout or self.memory)
 
     def retries_after(self, is_crash: bool) -> int:
-        return 2 * is_crash if self.retries is None else self.retries
+        if self.retries is not None:
+            return self.retries
+        return CRASH_RETRIES if is_crash else 0
 
 
 class Executor(Protocol):
@@ -50,3 +59,57 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Abandon what is left. May be called twice."""
+
+
+class Backlog:
+    """Individuals that wait for a worker, handed out in batches sized from their measured cost.
+
+    Sizes are counted in vectors: groups of `lanes` individuals, which cost the same as one.
+    """
+
+    def __init__(self, lanes: int) -> None:
+        self._lanes = lanes
+        self._waiting: deque[Batch] = deque()
+        self.vector_seconds: float | None = None
+        self.generation_vectors = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, batch: Batch) -> None:
+        if batch.is_recheck:  # the driver is waiting for it
+            self._waiting.appendleft(batch)
+        else:
+            self._waiting.append(batch)
+            self.generation_vectors = self._vectors(batch)
+
+    def put_back(self, batch: Batch) -> None:
+        self._waiting.appendleft(batch)
+
+    def take(self, workers: int) -> Batch:
+        batch = self._waiting.popleft()
+        size = self._lanes * self._size(self._vectors(batch), workers)
+        if size < len(batch):
+            self._waiting.appendleft(batch[size:])
+        return batch[:size]
+
+    def learn(self, batch: Batch, evaluated: Evaluated) -> None:
+        """Learn from a batch that was taken. Whatever the worker left of it waits again."""
+        if len(evaluated.batch) < len(batch):
+            self.put_back(batch[len(evaluated.batch) :])
+        seconds = max(evaluated.seconds, 1e-9) / self._vectors(evaluated.batch)
+        # Believe a higher cost at once, and a lower one gradually.
+        self.vector_seconds = max(seconds, (seconds + (self.vector_seconds or 0)) / 2)
+
+    def _size(self, waiting: int, workers: int) -> int:
+        if self.vector_seconds is None:
+            return 1
+        longest = int(LONGEST_SECONDS / self.vector_seconds)
+        if workers == 1:
+            return max(1, longest)
+        # Batches shrink towards the end of a generation, so that the workers finish together.
+        tapered = max(waiting // (2 * workers), math.ceil(SHORTEST_SECONDS / self.vector_seconds))
+        return max(1, min(longest, tapered, math.ceil(self.generation_vectors / workers)))
+
+    def _vectors(self, batch: Batch) -> int:
+        return math.ceil(len(batch) / self._lanes)

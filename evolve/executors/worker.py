@@ -1,4 +1,4 @@
-"""Evaluating one batch, in whichever process."""
+"""Evaluating one batch with its retries: in a Ray worker, or inline in the driver."""
 
 import os
 import platform
@@ -7,22 +7,49 @@ import time
 from functools import cache
 from importlib.metadata import version
 
-import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
 from evolve import __version__
 from evolve.errors import Interrupted, RunFailed
-from evolve.evaluation import Batch, Crash, Evaluated, Evaluator, Results, Worker, cause_of
-from evolve.executors.base import EvaluationSettings
+from evolve.evaluation import Batch, Crash, Evaluated, Evaluator, Worker, cause_of
+from evolve.executors.base import Backlog, EvaluationSettings
+from evolve.ga.results import Results
 from evolve.signals import check_signals
 
 OVERRUN_SECONDS = 0.4
 
 
+class InlineExecutor:
+    workers = 1
+
+    def __init__(
+        self, evaluator: Evaluator, backlog: Backlog, settings: EvaluationSettings
+    ) -> None:
+        self._evaluator = evaluator
+        self._backlog = backlog
+        self._settings = settings
+        self._prepared = False
+
+    def submit(self, batch: Batch) -> None:
+        self._backlog.add(batch)
+
+    def collect(self) -> list[Evaluated]:
+        if not self._prepared:
+            self._evaluator.prepare()
+            self._prepared = True
+        batch = self._backlog.take(workers=1)
+        evaluated = evaluate(self._evaluator, batch, self._settings)
+        self._backlog.learn(batch, evaluated)
+        return [evaluated]
+
+    def close(self) -> None:
+        return
+
+
 def evaluate(evaluator: Evaluator, batch: Batch, settings: EvaluationSettings) -> Evaluated:
     """A batch that proves slower than expected is cut short, so that its results do not wait."""
     started, clock = time.time(), time.perf_counter()
-    step, parts = evaluator.lanes if evaluator.is_foreign else len(batch), []
+    step, parts = evaluator.lanes if evaluator.runs_user_code else len(batch), []
     try:
         for first in range(0, len(batch), step):
             part = batch if step >= len(batch) else batch[first : first + step]
@@ -53,18 +80,14 @@ def _attempt(
         if retried < settings.retries_after(isinstance(error, Crash)):
             return _attempt(evaluator, batch, settings, retried + 1)
         if len(batch) == 1:
-            return failure(evaluator, cause_of(error))
+            return Results.failure(evaluator.objectives, cause_of(error))
         halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
         return Results.join([_attempt(evaluator, half, settings, retried) for half in halves])
-    if not results.causes or retried >= settings.retries_after(is_crash=False):
+    causes = results.causes
+    if not causes or retried >= settings.retries_after(is_crash=False):
         return results
     again = _attempt(evaluator, batch, settings, retried + 1)
-    chosen = (again if row in results.causes else results for row in range(len(batch)))
-    return Results.join([source.row(row) for row, source in enumerate(chosen)])
-
-
-def failure(evaluator: Evaluator, cause: str) -> Results:
-    return Results(np.full((1, evaluator.objectives), np.nan), causes={0: cause})
+    return Results.join([(again if i in causes else results).one(i) for i in range(len(batch))])
 
 
 def this_worker() -> Worker:

@@ -8,7 +8,7 @@ import numpy as np
 
 from evolve.arrays import Floats
 from evolve.data.dataset import Dataset, Samples
-from evolve.figures import Figures, Panel, Series, Table, series
+from evolve.figures import Figures, Panel, Series, TextTable, series
 from evolve.networks.model import Model
 from evolve.networks.wavelet.ensemble import Feature, fill_gaps, read_features
 
@@ -121,7 +121,7 @@ def _points(x: list[Floats], y: list[Floats]) -> list[Series]:
     return [series(label, "points", *values) for label, *values in parts if len(values[0])]
 
 
-def members_table(model: Model) -> Table:
+def members_table(model: Model) -> TextTable:
     rows = [["network", "experts x wavelets", "parameters", "reads"]]
     for number, member in enumerate(model.members, 1):
         modules, units, _ = member.network.weights.shape

@@ -18,10 +18,11 @@ class Axes:
         for name, gene in space.genes.items():
             columns = space.columns[name]
             if gene.width > 1:
+                assert isinstance(columns, slice)
                 self.orders.append(columns)
             else:
                 levels[columns] = gene.count
-                is_choice[columns] = gene.describe()["type"] == "choice" and gene.count > 2
+                is_choice[columns] = bool(gene.plain.names) and gene.count > 2
         self.ordered = np.flatnonzero((levels > 1) & ~is_choice)  # reals, integers, and switches
         self.choices = np.flatnonzero(is_choice)
         self.discrete = np.flatnonzero((levels > 1) & (levels <= MAX_LEVELS))

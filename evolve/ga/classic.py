@@ -1,23 +1,23 @@
-"""The generational GA on bit strings that Choi et al. use.
+"""The generational GA on bit strings that Choi et al. use."""
 
-method = ClassicSettings().build(Task(space, 1, fitness=lambda costs: 1 / (1 + costs)))
-state = {}
-for generation in range(100):
-    brood = method.ask(state, np.random.default_rng([seed, generation]))
-    state = method.tell(state, brood, score(space.decode(brood["genotypes"])))
-"""
-
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from numpy.random import Generator
 from pydantic import Field, model_validator
 
-from evolve.arrays import Arrays, Floats, Indices
-from evolve.ga import bit_operators, selection
-from evolve.ga.bit_operators import Bits
-from evolve.ga.method import MethodSettings, Task
-from evolve.ga.ranking import Scores, best_first
+from evolve.arrays import Flags, Floats, Indices
+from evolve.ga import operators
+from evolve.ga.method import (
+    Method,
+    MethodSettings,
+    Offspring,
+    Population,
+    ProblemSpec,
+    starting_with,
+)
+from evolve.ga.ranking import Scores
 
 
 class ClassicSettings(MethodSettings):
@@ -43,73 +43,98 @@ class ClassicSettings(MethodSettings):
             raise ValueError("elites must be fewer than the population")
         return self
 
-    def build(self, task: Task) -> "Classic":
-        if task.objectives > 1:
+    def build(self, spec: ProblemSpec) -> "Classic":
+        if spec.objectives > 1:
             raise ValueError('"classic" takes one objective; use "adaptive"')
-        return Classic(self, task)
+        return Classic(self, spec)
 
 
-class Classic:
+@dataclass(frozen=True)
+class BitOffspring(Offspring):
+    strings: Flags
+
+
+@dataclass(frozen=True)
+class BitPopulation(Population):
+    strings: Flags
+
+
+class Classic(Method[BitPopulation]):
     """The state is the population, sorted best first."""
 
-    def __init__(self, settings: ClassicSettings, task: Task) -> None:
-        self._settings, self._task = settings, task
-        genes = task.space.genes.values()
+    state_type, offspring_type = BitPopulation, BitOffspring
+
+    def __init__(self, settings: ClassicSettings, spec: ProblemSpec) -> None:
+        self._settings, self._spec = settings, spec
+        genes = spec.space.genes.values()
         widths = np.repeat([gene.bits for gene in genes], [gene.width for gene in genes])
         self._owners = np.repeat(np.arange(len(widths)), widths)  # each bit's coordinate
         self._length = len(self._owners)
         self._powers = np.cumsum(widths)[self._owners] - 1 - np.arange(self._length)
         self._highest = 2.0**widths - 1
 
-    def ask(self, state: Arrays, rng: Generator) -> Arrays:
+    def ask(self, state: BitPopulation | None, starts: Floats, rng: Generator) -> BitOffspring:
         if not self._length:
             strings = np.zeros((1, 0), bool)  # every gene is pinned
-        elif not state:
+        elif state is None:
             strings = rng.integers(2, size=(self._settings.population, self._length), dtype=bool)
-            strings = self._write(self._task.first_genotypes(self._read(strings)))
+            strings = self._write(starting_with(starts, self._read(strings)))
         else:
             strings = self._breed(state, rng)
-        return {"genotypes": self._read(strings), "strings": strings}
+        return BitOffspring(self._read(strings), strings)
 
-    def tell(self, state: Arrays, brood: Arrays, scores: Scores) -> Arrays:
-        children = {"strings": brood["strings"], "genotypes": brood["genotypes"]}
-        population = _sorted(children | scores._asdict())
-        if not state:
-            return population
-        parents, elites, size = _sorted(state), self._settings.elites, len(brood["strings"])
-        joined = {
-            name: np.concatenate([parents[name][:elites], population[name]]) for name in state
-        }
-        return _sorted({name: array[:size] for name, array in joined.items()})
+    def tell(
+        self, state: BitPopulation | None, offspring: Offspring, scores: Scores
+    ) -> BitPopulation:
+        is_own = isinstance(offspring, BitOffspring)
+        strings = (
+            offspring.strings
+            if isinstance(offspring, BitOffspring)
+            else self._write(offspring.genotypes)
+        )
+        children = BitPopulation(
+            offspring.genotypes, scores.costs, scores.violations, strings
+        ).sorted()
+        if not is_own:
+            everyone = children if state is None else state.followed_by(children)
+            return everyone.sorted().take(slice(self._settings.population))
+        if state is None:
+            return children
+        elites = state.sorted().take(slice(self._settings.elites))
+        return elites.followed_by(children).take(slice(len(children))).sorted()
 
-    def _breed(self, state: Arrays, rng: Generator) -> Bits:
+    def population(self, state: BitPopulation) -> Population:
+        return state
+
+    def rescored(self, state: BitPopulation, scores: Scores) -> BitPopulation:
+        return replace(state, costs=scores.costs, violations=scores.violations)
+
+    def _breed(self, state: BitPopulation, rng: Generator) -> Flags:
         settings = self._settings
         pairs = (settings.population + 1) // 2
-        parents = state["strings"][self._select(state, 2 * pairs, rng)]
+        parents = state.strings[self._select(state, 2 * pairs, rng)]
         if settings.crossover == "uniform":
-            mask = bit_operators.uniform_crossover_mask(pairs, self._length, rng)
+            mask = operators.uniform_crossover_mask(pairs, self._length, rng)
         else:
             points = 1 if settings.crossover == "one-point" else 2
-            mask = bit_operators.point_crossover_mask(pairs, self._length, points, rng)
+            mask = operators.point_crossover_mask(pairs, self._length, points, rng)
         mask &= rng.random((pairs, 1)) < settings.crossover_rate
-        children = bit_operators.swap_bits(parents[:pairs], parents[pairs:], mask)
-        return bit_operators.flip_one_bit(
-            children[: settings.population], settings.mutation_rate, rng
-        )
+        children = operators.swap_bits(parents[:pairs], parents[pairs:], mask)
+        return operators.flip_one_bit(children[: settings.population], settings.mutation_rate, rng)
 
-    def _select(self, state: Arrays, count: int, rng: Generator) -> Indices:
-        size = len(state["strings"])
+    def _select(self, state: BitPopulation, count: int, rng: Generator) -> Indices:
+        size = len(state.strings)
         if self._settings.selection == "rank":
-            return selection.select_by_rank(size, count, rng)
+            return operators.select_by_rank(size, count, rng)
         if self._settings.selection == "tournament":
-            return selection.select_by_tournament(size, count, self._settings.tournament_size, rng)
+            return operators.select_by_tournament(size, count, self._settings.tournament_size, rng)
         # Only the least infeasible are on the wheel; failures are on it only if all failed.
-        eligible = state["violations"] == state["violations"][0]
-        costs = state["costs"][eligible, 0]
-        fitness = self._task.fitness(costs) if np.isfinite(costs[0]) else np.ones(size)
-        return selection.select_proportional(fitness, count, rng)
+        eligible = state.violations == state.violations[0]
+        costs = state.costs[eligible, 0]
+        fitness = self._spec.fitness(costs) if np.isfinite(costs[0]) else np.ones(size)
+        return operators.select_proportional(fitness, count, rng)
 
-    def _read(self, strings: Bits) -> Floats:
+    def _read(self, strings: Flags) -> Floats:
         """Read each gene's bits as a binary number, and scale it to [0, 1]."""
         free = np.flatnonzero(self._highest)
         genotypes = np.zeros((len(strings), len(self._highest)))
@@ -119,11 +144,6 @@ class Classic:
             genotypes[:, free] = numbers / self._highest[free]
         return genotypes
 
-    def _write(self, genotypes: Floats) -> Bits:
+    def _write(self, genotypes: Floats) -> Flags:
         numbers = np.rint(genotypes * self._highest).astype(np.int64)
         return (numbers[:, self._owners] >> self._powers & 1).astype(bool)
-
-
-def _sorted(population: Arrays) -> Arrays:
-    order = best_first(Scores(population["costs"], population["violations"]))
-    return {name: array[order] for name, array in population.items()}

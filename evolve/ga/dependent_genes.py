@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.ga.genes import Gene, Int, pick
+from evolve.ga.genes import LARGEST_INTEGER, Gene, Int, PlainGene, pick
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,9 @@ class When(Gene):
         is_active = np.isin(earlier[self.choice], self.indices)
         return np.where(is_active, self.gene.decode(unit, earlier), np.nan)
 
-    def describe(self) -> dict[str, Any]:
-        return self.gene.describe()
+    @property
+    def plain(self) -> PlainGene:
+        return self.gene.plain
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,9 @@ class AtLeast(Gene):
         low = np.maximum(earlier[self.floor], self.range.low)
         return low + pick(unit, self.range.high - low + 1)
 
-    def describe(self) -> dict[str, Any]:
-        return self.range.describe()
+    @property
+    def plain(self) -> PlainGene:
+        return self.range
 
 
 @dataclass(frozen=True)
@@ -71,5 +72,6 @@ class UpTo(Gene):
         steps = np.floor((values + 1) ** (unit / (1 - self.at_limit)))
         return self.low - 1 + np.minimum(steps, values)
 
-    def describe(self) -> dict[str, Any]:
-        return {"type": "int"}
+    @property
+    def plain(self) -> PlainGene:
+        return Int(self.low, LARGEST_INTEGER)

@@ -1,132 +1,58 @@
-"""Typed genes.
+"""The types of gene.
 
-A method breeds *genotypes*: points in the unit cube, one coordinate a gene. Each gene decodes its
-coordinate to a value inside its bounds, so no operator can break a bound or a type.
+An individual has three forms. Methods breed its *genotype*, a point in the unit cube. Each gene
+decodes its coordinate to a number within its bounds, so no operator can break a bound or a type;
+those numbers make a *row*, which runs store. The objective gets *values*, in the user's types.
+
+To add a type, subclass `Gene` and list it in `GENE_TYPES`.
 """
 
-import inspect
 import math
-import re
-from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping, Set
-from dataclasses import KW_ONLY
-from enum import Enum
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import KeysView, Mapping, Sequence, Set
+from dataclasses import MISSING, dataclass, fields
 from numbers import Real
-from typing import Annotated, Any, Literal
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
-from pydantic.dataclasses import dataclass
+from numpy.typing import ArrayLike, NDArray
 
 from evolve.arrays import Floats
 from evolve.errors import InputError
+from evolve.ga.options import (
+    as_array,
+    from_numpy,
+    index_of,
+    is_json,
+    is_stored_object,
+    name_of,
+    names_of,
+    to_json,
+)
 
-OBJECT_KEY = "python object"  # in a stored config, under which an option has only its name
-
-
-def plain(value: Any) -> Any:
-    """NumPy's numbers and arrays as Python's."""
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-
-
-def shown_option(option: Any) -> str | bool | int | float | None:
-    """An option as a run stores and shows it. An object gets a name with no address in it."""
-    if isinstance(option, Enum):
-        is_plain = isinstance(option, str | int | float)
-        return option.value if is_plain else f"{type(option).__name__}.{option.name}"
-    if isinstance(option, str | bool | int | float | None):
-        return option
-    if is_stored_object(option):
-        return option[OBJECT_KEY]
-    if inspect.isclass(option) or inspect.isroutine(option):
-        return option.__name__
-    if isinstance(option, Set):
-        return f"{{{', '.join(sorted(map(repr, option)))}}}"
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(option))
+LARGEST_INTEGER = 2**52  # rows are float64
+MOST_ITEMS = 100_000
 
 
-def is_stored_object(option: Any) -> bool:
-    return isinstance(option, dict) and option.keys() == {OBJECT_KEY}
+class GeneError(InputError):
+    """`argument` is the one at fault, if there is just one."""
+
+    def __init__(self, gene: "type[Gene]", reason: str, argument: str = "") -> None:
+        where = f"{argument}: " if argument else ""
+        super().__init__(f"evolve.{gene.__name__}: {where}{reason}.")
+        self.reason, self.argument = reason, argument
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, (str(self),)
 
 
-def _stored_option(option: Any) -> Any:
-    return option if _is_json(option) else {OBJECT_KEY: shown_option(option)}
+class Gene(ABC):
+    type: ClassVar[str]  # its name in a config
 
-
-def _is_json(value: Any) -> bool:
-    if type(value) is dict:
-        return all(type(key) is str and _is_json(item) for key, item in value.items())
-    if type(value) is list:
-        return all(map(_is_json, value))
-    return (
-        value is None
-        or type(value) in (str, bool, int)
-        or (type(value) is float and math.isfinite(value))
-    )
-
-
-def _as_options(given: Any) -> Any:
-    if isinstance(given, Set) and not isinstance(given, type({}.keys())):
-        given = sorted(given, key=lambda option: repr(shown_option(option)))  # sets have no order
-    if isinstance(given, str | bytes | Mapping) or not np.iterable(given):
-        raise ValueError(f"give a list of options, not {given!r}")
-    options = tuple(item.item() if isinstance(item, np.generic) else item for item in given)
-    if not options:
-        raise ValueError("give at least one option")
-    # Objects that merely print alike, as two lambdas do, are different options.
-    identities = {repr(o) if _is_json(o) and not is_stored_object(o) else id(o) for o in options}
-    if len(identities) < len(options):
-        raise ValueError("an option is listed twice")
-    return options
-
-
-def _as_items(given: Any) -> Any:
-    if not isinstance(given, int | np.integer):
-        return _as_options(given)
-    if not 1 <= given <= 100_000:
-        raise ValueError(f"give from 1 to 100,000 items, not {given}")
-    return int(given)
-
-
-def _as_switch(given: Any) -> bool:
-    if not isinstance(given, bool | np.bool_):
-        raise ValueError(f"it is true or false, not {given!r}; a gene takes no step")
-    return bool(given)
-
-
-Option = Annotated[Any, PlainSerializer(_stored_option)]
-Switch = Annotated[bool, BeforeValidator(_as_switch)]
-ExactInteger = Annotated[int, Field(ge=-(2**52), le=2**52)]  # values are held as float64
-CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class _ExplainsArguments(ABCMeta):
-    """Turns pydantic's report on a gene's arguments into one sentence."""
-
-    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            return super().__call__(*arguments, **keywords)
-        except ValidationError as error:
-            details = error.errors()[0]
-        names = [name for name in getattr(cls, "__dataclass_fields__", ()) if name != "type"]
-        where = details["loc"][0] if details["loc"] else None
-        if details["type"].startswith("unexpected"):
-            complaint = f"it takes only {', '.join(names)}"
-        elif details["type"] == "missing":
-            complaint = f"{where} must be given"
-        else:
-            name = names[where] if isinstance(where, int) else where
-            reason = f"{details['msg'].removeprefix('Input ')}, not {details['input']!r}"
-            reason = details["ctx"]["error"] if details["type"] == "value_error" else reason
-            complaint = f"{name}: {reason}" if name else reason
-        raise InputError(f"evolve.{cls.__name__}: {complaint}.")
-
-
-class Gene(metaclass=_ExplainsArguments):
     @property
     def width(self) -> int:
-        """Its coordinates in a genotype, and its columns among the values."""
+        """Its coordinates in a genotype, and its columns in a row."""
         return 1
 
     @property
@@ -141,15 +67,303 @@ class Gene(metaclass=_ExplainsArguments):
 
     @abstractmethod
     def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
-        """Values for coordinates in [0, 1]. They may depend on the genes declared earlier."""
+        """Numbers for coordinates in [0, 1], rising with them. They may read the earlier genes."""
+
+    @property
+    @abstractmethod
+    def plain(self) -> "PlainGene":
+        """The gene that says what these numbers mean to a user, and that a run stores."""
+
+
+class PlainGene(Gene):
+    """A gene that users can declare: a dataclass of its arguments, which reads no other gene."""
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        if arguments or keywords:  # unpickling gives none
+            _check_arguments(cls, arguments, keywords)
+        return super().__new__(cls)
+
+    @property
+    def plain(self) -> Self:
+        return self
+
+    @property
+    def names(self) -> list[Any]:
+        """What its numbers 0, 1, 2 ... stand for, as text or numbers. Empty if for themselves."""
+        return []
+
+    @property
+    def is_logarithmic(self) -> bool:
+        return False
 
     @abstractmethod
-    def describe(self) -> dict[str, Any]:
-        """What a reader needs to show the values: their `type`, and any `options`."""
+    def value(self, numbers: Any) -> Any:
+        """What the objective gets for one individual's number, or its list of them."""
+
+    @abstractmethod
+    def values(self, column: Floats) -> NDArray[Any]:
+        """What a vectorised objective gets."""
+
+    @abstractmethod
+    def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
+        """The coordinates and the numbers of a user's value. Raises ValueError if it has none."""
+
+    def to_config(self) -> dict[str, Any]:
+        arguments = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        lists = {k: list(map(to_json, v)) for k, v in arguments.items() if isinstance(v, tuple)}
+        return {**arguments, **lists, "type": self.type}
+
+    def to_stored(self) -> dict[str, Any]:
+        """Enough to show its values. Objects are stored as their names."""
+        return {**self.to_config(), "options": self.names} if self.names else self.to_config()
+
+    @classmethod
+    @abstractmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self: ...
+
+    def _set(self, **arguments: Any) -> None:
+        for name, value in arguments.items():
+            object.__setattr__(self, name, value)
+
+
+@dataclass(frozen=True)
+class Float(PlainGene):
+    """A real number.
+
+        evolve.Float(1e-4, 1, log=True)
+
+    Args:
+        low: The lowest value.
+        high: The highest value. If it equals `low`, the gene is pinned.
+        log: Give each decade an equal share of the search.
+    """
+
+    type = "float"
+    low: float
+    high: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        self._set(low=_number(Float, self.low, "low"), high=_number(Float, self.high, "high"))
+        self._set(log=_switch(Float, self.log, "log"))
+        _check_bounds(self)
+        if self.log and self.low <= 0:
+            raise GeneError(Float, "a log gene needs low above 0")
+
+    @property
+    def count(self) -> float:
+        return 1 if self.low == self.high else math.inf
+
+    @property
+    def bits(self) -> int:
+        return 0 if self.count == 1 else 20
+
+    @property
+    def is_logarithmic(self) -> bool:
+        return self.log
+
+    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
+        if self.log:
+            return np.clip(self.low ** (1 - unit) * self.high**unit, self.low, self.high)
+        return between(self.low, self.high, unit)
+
+    def value(self, numbers: Any) -> float:
+        return numbers
+
+    def values(self, column: Floats) -> Floats:
+        return column
 
     def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
-        """The coordinates of one of the user's values, and that value as `decode` gives it."""
-        raise ValueError("this gene takes no starting value")
+        if not (isinstance(value, Real) and self.low <= float(value) <= self.high):
+            raise ValueError(f"{value!r} is not a number from {self.low} to {self.high}")
+        low, here, high = (np.log if self.log else np.array)([self.low, float(value), self.high])
+        return ((here - low) / (high - low) if high > low else 0.5), float(value)
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """Format 1 stores no bounds."""
+        is_log, largest = stored.get("log", False), sys.float_info.max
+        lowest = sys.float_info.min if is_log else -largest
+        return cls(stored.get("low", lowest), stored.get("high", largest), is_log)
+
+
+@dataclass(frozen=True)
+class Int(PlainGene):
+    """An integer.
+
+        evolve.Int(1, 9)
+
+    Args:
+        low: The lowest value.
+        high: The highest value, which is included.
+    """
+
+    type = "int"
+    low: int
+    high: int
+
+    def __post_init__(self) -> None:
+        self._set(low=_integer(self.low, "low"), high=_integer(self.high, "high"))
+        _check_bounds(self)
+
+    @property
+    def count(self) -> float:
+        return self.high - self.low + 1
+
+    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
+        return self.low + pick(unit, self.count)
+
+    def value(self, numbers: Any) -> int:
+        return int(numbers)
+
+    def values(self, column: Floats) -> NDArray[Any]:
+        return column.astype(np.int64)
+
+    def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
+        is_whole = isinstance(value, Real) and value % 1 == 0
+        if not (is_whole and self.low <= float(value) <= self.high):
+            raise ValueError(f"{value!r} is not an integer from {self.low} to {self.high}")
+        return (float(value) - self.low + 0.5) / self.count, float(value)
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """Format 1 stores no bounds."""
+        return cls(stored.get("low", -LARGEST_INTEGER), stored.get("high", LARGEST_INTEGER))
+
+
+@dataclass(frozen=True)
+class Choice(PlainGene):
+    """One of some options.
+
+        evolve.Choice(["steel", "titanium"])
+
+    Args:
+        options: Any Python objects. The objective gets the very object.
+    """
+
+    type = "choice"
+    options: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        self._set(options=_options(Choice, self.options, "options"))
+
+    @property
+    def count(self) -> float:
+        return len(self.options)
+
+    @property
+    def names(self) -> list[Any]:
+        return names_of(self.options)
+
+    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
+        return pick(unit, self.count)
+
+    def value(self, numbers: Any) -> Any:
+        return self.options[int(numbers)]
+
+    def values(self, column: Floats) -> NDArray[Any]:
+        return as_array(self.options)[column.astype(np.intp)]
+
+    def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
+        if (index := index_of(value, self.options)) is None:
+            raise ValueError(f"{value!r} is not one of {list(self.options)}")
+        return (index + 0.5) / self.count, index
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(stored["options"])
+
+
+@dataclass(frozen=True)
+class Permutation(PlainGene):
+    """An order of some items, which the objective gets as a list.
+
+        evolve.Permutation(["cut", "drill", "paint"])
+
+    Args:
+        items: Any Python objects, or a number n for the items 0 to n - 1.
+    """
+
+    type = "permutation"
+    items: int | Sequence[Any]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.items, int | np.integer):
+            self._set(items=_options(Permutation, self.items, "items"))
+        elif 1 <= self.items <= MOST_ITEMS:
+            self._set(items=int(self.items))
+        else:
+            raise GeneError(
+                Permutation, f"give from 1 to {MOST_ITEMS:,}, not {self.items}", "items"
+            )
+
+    @property
+    def options(self) -> Sequence[Any]:
+        return range(self.items) if isinstance(self.items, int) else self.items
+
+    @property
+    def width(self) -> int:
+        return len(self.options)
+
+    @property
+    def count(self) -> float:
+        return math.factorial(self.width) if self.width < 20 else math.inf
+
+    @property
+    def bits(self) -> int:
+        return math.ceil(2 * math.log2(self.width))  # enough that sort keys are seldom equal
+
+    @property
+    def names(self) -> list[Any]:
+        return names_of(self.options)
+
+    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
+        """Its coordinates are the items' sort keys."""
+        return np.argsort(unit.reshape(len(unit), -1), axis=1, kind="stable").astype(np.float64)
+
+    def value(self, numbers: Any) -> list[Any]:
+        options = self.options
+        return [options[int(i)] for i in (numbers if isinstance(numbers, list) else [numbers])]
+
+    def values(self, column: Floats) -> NDArray[Any]:
+        return as_array(self.options)[column.reshape(len(column), -1).astype(np.intp)]
+
+    def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
+        places = {repr(option): place for place, option in enumerate(self.options)}
+        items = map(from_numpy, value) if np.iterable(value) else ()
+        order: Any = [places.get(repr(item)) or index_of(item, self.options) for item in items]
+        if len(order) != self.width or set(order) != set(range(self.width)):
+            raise ValueError(f"{value!r} is not an order of its {self.width} items")
+        return (np.argsort(order) + 0.5) / self.width, order
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(stored["options"])
+
+
+GENE_TYPES: dict[str, type[PlainGene]] = {g.type: g for g in (Float, Int, Choice, Permutation)}
+
+
+def gene_from_config(given: Any) -> PlainGene:
+    """A gene, a table with a `type`, or a bare value, which pins its gene."""
+    given = from_numpy(given)
+    if isinstance(given, PlainGene):
+        return given
+    if isinstance(given, str | bool):
+        return Choice([given])
+    if isinstance(given, int | float):
+        return Int(given, given) if isinstance(given, int) else Float(given, given)
+    if not isinstance(given, Mapping):
+        raise ValueError(
+            'say which type it is: evolve.Float(low, high), or { type = "float", ... }'
+        )
+    arguments = dict(given)
+    if (name := arguments.pop("type", None)) is None:
+        raise ValueError('needs a type, as in { type = "float", low = 0, high = 1 }')
+    if (gene_type := GENE_TYPES.get(str(name).strip().lower())) is None:
+        raise ValueError(f"{name!r} is not one of {', '.join(map(repr, GENE_TYPES))}")
+    _check_arguments(gene_type, (), arguments)
+    return gene_type(**arguments)
 
 
 def between(low: Floats | float, high: Floats | float, unit: Floats) -> Floats:
@@ -161,147 +375,59 @@ def pick(unit: Floats, count: Floats | float) -> Floats:
     return np.minimum(np.floor(unit * count), count - 1)
 
 
-@dataclass(frozen=True, config=CHECKED)
-class Float(Gene):
-    """A real number from `low` to `high`. With `log`, each decade gets an equal share."""
-
-    low: float
-    high: float
-    log: Switch = False
-    _: KW_ONLY
-    type: Literal["float"] = "float"
-
-    def __post_init__(self) -> None:
-        _check_bounds(self.low, self.high)
-        if self.log and self.low <= 0:
-            raise ValueError("a log gene needs low above 0")
-
-    @property
-    def count(self) -> float:
-        return 1 if self.low == self.high else math.inf
-
-    @property
-    def bits(self) -> int:
-        return 0 if self.count == 1 else 20
-
-    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
-        if self.log:
-            return np.clip(self.low ** (1 - unit) * self.high**unit, self.low, self.high)
-        return between(self.low, self.high, unit)
-
-    def describe(self) -> dict[str, Any]:
-        return {"type": "float", "log": self.log}
-
-    def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
-        if not (isinstance(value, Real) and self.low <= float(value) <= self.high):
-            raise ValueError(f"{value!r} is not a number from {self.low} to {self.high}")
-        low, here, high = (np.log if self.log else np.array)([self.low, float(value), self.high])
-        return ((here - low) / (high - low) if high > low else 0.5), float(value)
+# Checking arguments
 
 
-@dataclass(frozen=True, config=CHECKED)
-class Int(Gene):
-    """An integer from `low` to `high`, both included."""
-
-    low: ExactInteger
-    high: ExactInteger
-    _: KW_ONLY
-    type: Literal["int"] = "int"
-
-    def __post_init__(self) -> None:
-        _check_bounds(self.low, self.high)
-
-    @property
-    def count(self) -> float:
-        return self.high - self.low + 1
-
-    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
-        return self.low + pick(unit, self.count)
-
-    def describe(self) -> dict[str, Any]:
-        return {"type": "int"}
-
-    def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
-        if not (
-            isinstance(value, Real) and value % 1 == 0 and self.low <= float(value) <= self.high
-        ):
-            raise ValueError(f"{value!r} is not an integer from {self.low} to {self.high}")
-        return (float(value) - self.low + 0.5) / self.count, float(value)
+def _check_arguments(
+    gene: type[Gene], arguments: Sequence[Any], keywords: Mapping[str, Any]
+) -> None:
+    own = fields(gene)  # type: ignore[arg-type]
+    names = [field.name for field in own]
+    if len(arguments) > len(names) or keywords.keys() - names:
+        raise GeneError(gene, f"it takes only {', '.join(names)}")
+    for field in own[len(arguments) :]:
+        if field.default is MISSING and field.name not in keywords:
+            raise GeneError(gene, "must be given", field.name)
 
 
-@dataclass(frozen=True, config=CHECKED)
-class Choice(Gene):
-    """One of some options, which have no order. Its value is the option's index."""
-
-    options: Annotated[tuple[Option, ...], BeforeValidator(_as_options)]
-    _: KW_ONLY
-    type: Literal["choice"] = "choice"
-
-    @property
-    def count(self) -> float:
-        return len(self.options)
-
-    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
-        return pick(unit, self.count)
-
-    def describe(self) -> dict[str, Any]:
-        return {"type": "choice", "options": list(self.options)}
-
-    def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
-        if (index := _index_of(value, self.options)) < 0:
-            raise ValueError(f"{value!r} is not one of {list(self.options)}")
-        return (index + 0.5) / self.count, index
+def _number(gene: type[Gene], given: Any, argument: str) -> float:
+    try:
+        number = float(given)
+    except (TypeError, ValueError, OverflowError):
+        raise GeneError(gene, f"should be a valid number, not {given!r}", argument) from None
+    if not math.isfinite(number):
+        raise GeneError(gene, f"should be a finite number, not {given!r}", argument)
+    return number
 
 
-@dataclass(frozen=True, config=CHECKED)
-class Permutation(Gene):
-    """An order of some items, or of the numbers below `items`. Its coordinates are sort keys."""
-
-    items: Annotated[int | tuple[Option, ...], BeforeValidator(_as_items)]
-    _: KW_ONLY
-    type: Literal["permutation"] = "permutation"
-
-    @property
-    def options(self) -> tuple[Option, ...]:
-        return tuple(range(self.items)) if isinstance(self.items, int) else self.items
-
-    @property
-    def width(self) -> int:
-        return self.items if isinstance(self.items, int) else len(self.items)
-
-    @property
-    def count(self) -> float:
-        return math.factorial(self.width) if self.width < 20 else math.inf
-
-    @property
-    def bits(self) -> int:
-        return math.ceil(2 * math.log2(self.width))  # enough that keys are seldom equal
-
-    def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
-        return np.argsort(unit.reshape(len(unit), -1), axis=1, kind="stable").astype(np.float64)
-
-    def describe(self) -> dict[str, Any]:
-        return {"type": "permutation", "options": list(self.options)}
-
-    def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
-        places = {repr(option): place for place, option in enumerate(self.options)}
-        items = map(plain, value) if np.iterable(value) else ()
-        order = [places.get(repr(item)) or _index_of(item, self.options) for item in items]
-        if sorted(order) != list(range(self.width)):
-            raise ValueError(f"{value!r} is not an order of its {self.width} items")
-        return (np.argsort(order) + 0.5) / self.width, order
+def _integer(given: Any, argument: str) -> int:
+    number = _number(Int, given, argument)
+    if number % 1 or abs(number) > LARGEST_INTEGER:
+        raise GeneError(Int, f"should be a valid integer within ±2^52, not {given!r}", argument)
+    return int(number)
 
 
-def _index_of(value: Any, options: tuple[Any, ...]) -> int:
-    """The very object is looked for first, since True == 1 == 1.0. It is -1 if there is none."""
-    matches = (
-        (option is value for option in options),
-        (repr(option) == repr(value) for option in options),
-        ((option == value) is True for option in options),
-    )
-    return next((i for found in matches for i, is_match in enumerate(found) if is_match), -1)
+def _switch(gene: type[Gene], given: Any, argument: str) -> bool:
+    if not isinstance(given, bool | np.bool_):
+        raise GeneError(gene, f"it is true or false, not {given!r}", argument)
+    return bool(given)
 
 
-def _check_bounds(low: float, high: float) -> None:
-    if low > high:
-        raise ValueError(f"low ({low}) is above high ({high})")
+def _check_bounds(gene: Float | Int) -> None:
+    if gene.low > gene.high:
+        raise GeneError(type(gene), f"low ({gene.low}) is above high ({gene.high})")
+
+
+def _options(gene: type[Gene], given: Any, argument: str) -> tuple[Any, ...]:
+    if isinstance(given, Set) and not isinstance(given, KeysView):
+        given = sorted(given, key=lambda option: repr(name_of(option)))  # a set has no order
+    if isinstance(given, str | bytes | Mapping) or not np.iterable(given):
+        raise GeneError(gene, f"give a list of options, not {given!r}", argument)
+    options = tuple(item.item() if isinstance(item, np.generic) else item for item in given)
+    if not options:
+        raise GeneError(gene, "give at least one", argument)
+    # Objects that merely print alike, as two lambdas do, are different options.
+    identities = {repr(o) if is_json(o) and not is_stored_object(o) else id(o) for o in options}
+    if len(identities) < len(options):
+        raise GeneError(gene, "an option is listed twice")
+    return options

@@ -1,52 +1,170 @@
-"""The ask/tell interface of every method."""
+"""What a method is: the part of the engine that breeds.
 
-from abc import abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+A method holds only its settings. Its state is a dataclass of arrays and numbers, which
+`to_arrays` saves, whatever its fields. To add a method, write its settings and list them in
+`evolve.ga.engine.AnyMethod`.
+"""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from types import NoneType
+from typing import Any, Generic, Self, TypeVar, get_args, get_type_hints
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from numpy.random import Generator
+from pydantic import Field
 
-from evolve.arrays import Arrays, Floats
-from evolve.ga.ranking import Scores
+from evolve.arrays import Arrays, Floats, Indices
+from evolve.ga.ranking import Scores, best_first
+from evolve.ga.results import Best, Generation
 from evolve.ga.space import Space
+from evolve.settings import Settings
+
+State = TypeVar("State")
 
 
-class Task(NamedTuple):
-    """What a method needs to know of a problem."""
+def distance_from_worst(costs: Floats) -> Floats:
+    return np.max(costs) - costs
+
+
+@dataclass(frozen=True)
+class ProblemSpec:
+    """What the engine needs to know of a problem."""
 
     space: Space
-    objectives: int
-    fitness: Callable[[Floats], Floats]  # from costs to the odds on a roulette wheel
-    starts: Floats | None = None  # genotypes to open the first brood with
+    signs: Sequence[float] = (1.0,)  # for each objective, 1 to minimise and -1 to maximise
+    is_noisy: bool = False
+    starts: tuple[Floats, Floats] | None = None  # the genotypes and exact rows to begin with
+    fitness: Callable[[Floats], Floats] = distance_from_worst  # from costs to a roulette's odds
+    finalists: int = 1  # how many of the best individuals to remember
 
-    def first_genotypes(self, drawn: Floats) -> Floats:
-        if self.starts is None:
-            return drawn
-        return np.vstack([self.starts, drawn[len(self.starts) :]])
+    @property
+    def objectives(self) -> int:
+        return len(self.signs)
 
 
-class MethodSettings(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+@dataclass(frozen=True)
+class Offspring:
+    """A generation as it was bred. A method's subclass adds what `tell` will want to know."""
 
+    genotypes: Floats
+
+
+@dataclass(frozen=True)
+class Population:
+    genotypes: Floats
+    costs: Floats
+    violations: Floats
+
+    @staticmethod
+    def of(offspring: Offspring, scores: Scores) -> "Population":
+        return Population(offspring.genotypes, scores.costs, scores.violations)
+
+    def __len__(self) -> int:
+        return len(self.genotypes)
+
+    @property
+    def scores(self) -> Scores:
+        return Scores(self.costs, self.violations)
+
+    def take(self, indices: Indices | slice) -> Self:
+        return type(self)(*(array[indices] for array in vars(self).values()))
+
+    def sorted(self) -> Self:
+        return self.take(best_first(self.scores))
+
+    def followed_by(self, others: Self) -> Self:
+        pairs = zip(vars(self).values(), vars(others).values(), strict=True)
+        return type(self)(*map(np.concatenate, pairs))
+
+
+class Method(ABC, Generic[State]):
+    """No call changes its arguments. The state is None until something has been told."""
+
+    state_type: type[State]
+    offspring_type: type[Offspring]
+    repeats_individuals = False  # on purpose, so that they must not be taken from the cache
+
+    @abstractmethod
+    def ask(self, state: State | None, starts: Floats, rng: Generator) -> Offspring:
+        """Breed a generation that begins with `starts`. Earlier ones may not have been told yet."""
+
+    @abstractmethod
+    def tell(self, state: State | None, offspring: Offspring, scores: Scores) -> State:
+        """Learn from a generation. A plain `Offspring` is one that this method did not breed."""
+
+    @abstractmethod
+    def population(self, state: State) -> Population:
+        """The individuals that it breeds from."""
+
+    @abstractmethod
+    def rescored(self, state: State, scores: Scores) -> State:
+        """With better estimates of its population's scores."""
+
+    def best(
+        self, state: State | None, generation: Generation, earlier: Best | None
+    ) -> Best | None:
+        """The best individual so far. `state` is None if the generation has not been told."""
+        return generation.better_of(earlier)
+
+    def has_reached(self, best: Best, target: float, sign: float) -> bool:
+        return best["violation"] == 0 and sign * best["values"][0] <= sign * target
+
+    def load_state(self, arrays: Arrays) -> State:
+        return from_arrays(self.state_type, arrays)
+
+    def load_offspring(self, arrays: Arrays) -> Offspring:
+        is_plain = arrays.keys() == {"genotypes"}
+        return from_arrays(Offspring if is_plain else self.offspring_type, arrays)
+
+
+class MethodSettings(Settings):
     overlap: int = Field(0, ge=0, le=1000)
     """Generations that may be in flight beyond the current one."""
 
     @abstractmethod
-    def build(self, task: Task) -> "Method":
-        """Raises ValueError if the method cannot take the task."""
+    def build(self, spec: ProblemSpec) -> Method[Any]:
+        """Raises ValueError if the method cannot take the problem."""
 
 
-class Method(Protocol):
-    """A method holds only its settings. Its state is plain arrays, empty at first.
+def starting_with(starts: Floats, drawn: Floats) -> Floats:
+    return np.vstack([starts, drawn[len(starts) :]])
 
-    Neither call changes its arguments. Several broods may be asked for before the oldest is told.
-    """
 
-    def ask(self, state: Arrays, rng: np.random.Generator) -> Arrays:
-        """A brood: its `genotypes`, and whatever else `tell` will want to know of it."""
+def to_arrays(saved: Any, prefix: str = "") -> dict[str, Any]:
+    """The fields of a dataclass by name. Those of a nested one are named `outer.inner`."""
+    arrays: dict[str, Any] = {}
+    for field in dataclasses.fields(saved) if saved is not None else ():
+        value = getattr(saved, field.name)
+        if dataclasses.is_dataclass(value):
+            arrays |= to_arrays(value, f"{prefix}{field.name}.")
+        elif value is not None:
+            arrays[prefix + field.name] = np.asarray(value)
+    return arrays
 
-    def tell(self, state: Arrays, brood: Arrays, scores: Scores) -> Arrays:
-        """The state once the brood's scores are known."""
+
+def from_arrays(kind: Any, arrays: Arrays, prefix: str = "", **types: type) -> Any:
+    """Raises KeyError if they are of another dataclass. `types` overrides those of some fields."""
+    values: dict[str, Any] = {}
+    for name, (field_type, is_optional) in _field_types(kind).items():
+        field_type, key = types.get(name, field_type), prefix + name
+        if is_optional and not any(other == key or other.startswith(f"{key}.") for other in arrays):
+            values[name] = None
+        elif isinstance(field_type, type) and dataclasses.is_dataclass(field_type):
+            values[name] = from_arrays(field_type, arrays, f"{key}.")
+        else:
+            values[name] = arrays[key].item() if field_type in (int, float, bool) else arrays[key]
+    return kind(**values)
+
+
+@cache
+def _field_types(kind: Any) -> dict[str, tuple[Any, bool]]:
+    types, hints = {}, get_type_hints(kind)
+    for field in dataclasses.fields(kind):
+        hint = hints[field.name]
+        is_optional = NoneType in get_args(hint)
+        types[field.name] = (get_args(hint)[0] if is_optional else hint), is_optional
+    return types

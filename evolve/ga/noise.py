@@ -1,114 +1,225 @@
-"""For a noisy objective: judge the leaders on repeats, so that a lucky score does not last."""
+"""Noisy objectives. The leaders are judged on repeats, so that a lucky score does not last.
+
+Each generation ends with repeats of the leaders, whose scores become the mean of those repeats. The
+score that made one a leader is left out of its mean, since luck is why it was chosen.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from evolve.arrays import Arrays, Floats
-from evolve.ga.method import Method
-from evolve.ga.ranking import Scores, best_first
+from evolve.arrays import Arrays, Floats, Indices
+from evolve.ga.method import Method, Offspring, Population, from_arrays
+from evolve.ga.ranking import Scores
+from evolve.ga.results import Best, Generation
 
-# Its position in the last brood, its mean cost and violation, and the evidence.
-CHAMPION = "champion"
-LEDGER = "ledger"  # a row for each repeated individual: the columns below, and then its genotype
-COUNT, COST, SQUARES, VIOLATION, GENOTYPE = range(5)
-MOMENTS = "constraint_moments"  # for each row of the ledger and each constraint: mean and squares
 REPEATED_SHARE = 0.25
-LEDGER_ROWS = 100
-DOUBT = 4  # standard errors: of the many that are tried, some will be lucky by two or three
-CONSTRAINT_DOUBT = 1.645  # standard errors by which a noisy constraint must be met: 95%, one-sided
+MOST_ESTIMATES = 100
+COST_MARGIN = 4  # standard errors: of the many that are tried, some will be lucky by two or three
+CONSTRAINT_MARGIN = 1.645  # standard errors by which a constraint must be met: 95%, one-sided
+TARGET_MARGIN = 2  # standard errors by which `stop.value` must be reached
 LEAST_REPEATS = 5  # before a mean can end the search, or vouch for a noisy constraint
 
 
-class Resampling:
-    """Wraps a method whose state has its population's `genotypes`, `costs` and `violations`.
+@dataclass(frozen=True)
+class Estimates:
+    """A row for each individual that was repeated. The columns are its cost and its constraints."""
 
-    Each brood ends with repeats of the leaders, whose costs become the mean of those repeats. The
-    score that made one a leader is left out of the mean, since luck is why it was chosen.
-    """
+    genotypes: Floats
+    counts: Floats
+    means: Floats
+    squares: Floats  # the sums of squared deviations from the means
 
-    def __init__(self, method: Method) -> None:
+    def take(self, indices: Indices) -> "Estimates":
+        return Estimates(*(array[indices] for array in vars(self).values()))
+
+    def including(self, genotypes: Floats, samples: Floats) -> "tuple[Estimates, list[int]]":
+        """With one more sample of each, by Welford's update, and the rows that took them."""
+        rows = {genotype.tobytes(): row for row, genotype in enumerate(self.genotypes)}
+        taken = [rows.setdefault(genotype.tobytes(), len(rows)) for genotype in genotypes]
+        added, width = len(rows) - len(self.counts), max(samples.shape[1], self.means.shape[1])
+        known = np.pad(self.genotypes, [(0, added), (0, 0)])
+        counts = np.pad(self.counts, (0, added))
+        means, squares = (
+            np.pad(array, [(0, added), (0, width - array.shape[1])])
+            for array in (self.means, self.squares)
+        )
+        known[taken] = genotypes
+        for row, sample in zip(taken, _widened(samples, width), strict=True):
+            counts[row] += 1
+            deviations = sample - means[row]
+            means[row] += deviations / counts[row]
+            squares[row] += deviations * (sample - means[row])
+        return Estimates(known, counts, means, squares), taken
+
+    @property
+    def variances(self) -> Floats:
+        """Of one sample. All individuals are taken to be equally noisy."""
+        return np.array([column.sum() for column in self.squares.T]) / max(
+            1, (self.counts - 1).sum()
+        )
+
+    @property
+    def errors(self) -> Floats:
+        return np.sqrt(self.variances / self.counts[:, None])
+
+    @property
+    def violations(self) -> Floats:
+        return _violations_with_margin(self.means[:, 1:], self.errors[:, 1:])
+
+    def best_first(self) -> Indices:
+        """Standard errors are added, so that the best needs evidence."""
+        is_unproven = self.variances[1:].any() & (self.counts < LEAST_REPEATS)
+        costs = self.means[:, 0] + COST_MARGIN * self.errors[:, 0]
+        return np.lexsort((costs, is_unproven, self.violations))
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """The best of the individuals that the last generation repeated."""
+
+    index: int  # in that generation
+    cost: float
+    violation: float
+    repeats: int
+    standard_error: float
+
+
+@dataclass(frozen=True)
+class ResamplingState:
+    inner: Any
+    estimates: Estimates  # the best first
+    incumbent: Incumbent | None
+
+
+@dataclass(frozen=True)
+class WithRepeats(Offspring):
+    children: Offspring  # which come first among the genotypes
+
+
+class Resampling(Method[ResamplingState]):
+    """Any other method, made fit for noise."""
+
+    repeats_individuals = True
+
+    def __init__(self, method: Method[Any]) -> None:
         self._method = method
 
-    def ask(self, state: Arrays, rng: Generator) -> Arrays:
-        brood = self._method.ask(_inner(state), rng)
-        repeats = brood["genotypes"][:0]
+    def ask(self, state: ResamplingState | None, starts: Floats, rng: Generator) -> WithRepeats:
+        children = self._method.ask(state and state.inner, starts, rng)
+        repeats = children.genotypes[:0]
         if state:
-            ranking = best_first(Scores(state["costs"], state["violations"]))
-            count = max(2, round(REPEATED_SHARE * len(ranking)))
-            leaders = state["genotypes"][ranking[:count]]
-            repeats = np.unique(np.vstack([state[LEDGER][:1, GENOTYPE:], leaders]), axis=0)
-        genotypes = np.vstack([brood["genotypes"], repeats])
-        return {**brood, "genotypes": genotypes, "children": np.array(len(brood["genotypes"]))}
+            population = self.population(state).sorted()
+            leaders = population.genotypes[: max(2, round(REPEATED_SHARE * len(population)))]
+            repeats = np.unique(np.vstack([state.estimates.genotypes[:1], leaders]), axis=0)
+        return WithRepeats(np.vstack([children.genotypes, repeats]), children)
 
     def tell(
-        self, state: Arrays, brood: Arrays, scores: Scores, constraints: Floats | None = None
-    ) -> Arrays:
-        children, genotypes = int(brood["children"]), brood["genotypes"]
-        constraints = np.empty((len(genotypes), 0)) if constraints is None else constraints
-        inner, earlier = dict(_inner(state)), state.get(LEDGER, ())
-        saved = state.get(MOMENTS, np.zeros((len(earlier), 2, 0)))
-        width = max(constraints.shape[1], saved.shape[2])
-        constraints = np.pad(constraints, [(0, 0), (0, width - constraints.shape[1])])
-        saved = np.pad(saved, [(0, 0), (0, 0), (0, width - saved.shape[2])])
-        ledger = {row[GENOTYPE:].tobytes(): row.copy() for row in earlier}
-        moments = dict(zip(ledger, saved, strict=True))
-        repeated = {}
-        for position in range(children, len(genotypes)):
-            key, cost = genotypes[position].tobytes(), scores.costs[position, 0]
-            if np.isfinite(cost):
-                row = ledger.setdefault(key, np.append(np.zeros(GENOTYPE), genotypes[position]))
-                row[COUNT] += 1
-                _add(row[COST:VIOLATION, None], np.array([cost]), row[COUNT])
-                _add(
-                    moments.setdefault(key, np.zeros((2, width))), constraints[position], row[COUNT]
-                )
-                repeated[position] = row
+        self, state: ResamplingState | None, offspring: Offspring, scores: Scores
+    ) -> ResamplingState:
+        genotypes, everyone = offspring.genotypes, np.arange(len(offspring.genotypes))
+        if isinstance(offspring, WithRepeats):
+            children, own = offspring.children, everyone[: len(offspring.children.genotypes)]
+        else:  # of those that it did not breed, each one's first score is no repeat
+            own = np.sort(np.unique(genotypes, axis=0, return_index=True)[1])
+            children = Offspring(genotypes[own])
+        repeats = np.setdiff1d(everyone[np.isfinite(scores.costs[:, 0])], own)
+        constraints = scores.costs[:, :0] if scores.constraints is None else scores.constraints
+        earlier = (
+            state.estimates
+            if state
+            else Estimates(genotypes[:0], np.zeros(0), *np.zeros((2, 0, 1)))
+        )
+        samples = np.hstack([scores.costs, constraints])[repeats]
+        estimates, rows = earlier.including(genotypes[repeats], samples)
 
-        rows = np.reshape(list(ledger.values()), (-1, GENOTYPE + genotypes.shape[1]))
-        freedom = max(1, (rows[:, COUNT] - 1).sum())
-        variance = rows[:, SQUARES].sum() / freedom
-        spreads = np.sqrt(sum((own[1] for own in moments.values()), np.zeros(width)) / freedom)
-        for key, row in ledger.items():
-            row[VIOLATION] = _doubted_violation(moments[key][0], spreads / np.sqrt(row[COUNT]))
-        for position, row in repeated.items():
-            is_member = (inner["genotypes"] == genotypes[position]).all(axis=1)
-            inner["costs"] = np.where(is_member[:, None], row[COST], inner["costs"])
-            inner["violations"] = np.where(is_member, row[VIOLATION], inner["violations"])
-        violations = np.maximum(scores.violations, _doubted_violation(constraints, spreads))
-        own_scores = Scores(scores.costs[:children], violations[:children])
-        told = self._method.tell(inner, {**brood, "genotypes": genotypes[:children]}, own_scores)
+        spreads = np.sqrt(estimates.variances[1:])
+        doubted = _violations_with_margin(_widened(constraints, len(spreads)), spreads)
+        scores = scores._replace(violations=np.maximum(scores.violations, doubted))
+        if state and isinstance(offspring, WithRepeats):
+            inner = self._method.tell(
+                self._with_means(state.inner, estimates, rows), children, scores.take(own)
+            )
+        else:
+            inner = self._method.tell(state and state.inner, children, scores.take(own))
+            inner = self._with_means(inner, estimates, rows)
+        ranking = estimates.best_first()
+        incumbent = None
+        if rows:
+            row = next(row for row in ranking.tolist() if row in rows)
+            cost, error = estimates.means[row, 0], estimates.errors[row, 0]
+            count, violation = int(estimates.counts[row]), float(estimates.violations[row])
+            incumbent = Incumbent(
+                int(repeats[rows.index(row)]), float(cost), violation, count, float(error)
+            )
+        return ResamplingState(inner, estimates.take(ranking[:MOST_ESTIMATES]), incumbent)
 
-        def doubted(row: Floats) -> tuple[float, bool, float]:
-            """Standard errors are added, so a champion needs evidence."""
-            is_unproven = bool(spreads.any() and row[COUNT] < LEAST_REPEATS)
-            return row[VIOLATION], is_unproven, row[COST] + DOUBT * np.sqrt(variance / row[COUNT])
+    def population(self, state: ResamplingState) -> Population:
+        return self._method.population(state.inner)
 
-        kept = sorted(ledger, key=lambda key: doubted(ledger[key]))[:LEDGER_ROWS]
-        told = {
-            **told,
-            LEDGER: np.reshape([ledger[key] for key in kept], (len(kept), rows.shape[1])),
-            MOMENTS: np.reshape([moments[key] for key in kept], (len(kept), 2, width)),
+    def rescored(self, state: ResamplingState, scores: Scores) -> ResamplingState:
+        return replace(state, inner=self._method.rescored(state.inner, scores))
+
+    def best(
+        self, state: ResamplingState | None, generation: Generation, earlier: Best | None
+    ) -> Best | None:
+        """Once there is a mean, no single score replaces it."""
+        if not (incumbent := state and state.incumbent):
+            return earlier if earlier and earlier.get("is_mean") else generation.better_of(earlier)
+        values = [incumbent.cost * generation.signs[0]]
+        evidence = incumbent.violation, incumbent.repeats, incumbent.standard_error
+        best = with_mean(generation.individual(incumbent.index), values, *evidence)
+        if earlier and earlier["row"] == best["row"]:
+            best["generation"], best["index"] = earlier["generation"], earlier["index"]
+        return best
+
+    def has_reached(self, best: Best, target: float, sign: float) -> bool:
+        if (error := standard_error(best)) is None:
+            return False
+        return super().has_reached(best, target - sign * TARGET_MARGIN * error, sign)
+
+    def load_state(self, arrays: Arrays) -> ResamplingState:
+        return from_arrays(ResamplingState, arrays, inner=self._method.state_type)
+
+    def load_offspring(self, arrays: Arrays) -> Offspring:
+        prefix = "children."
+        own = {
+            name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
         }
-        if repeated:
-            position = min(repeated, key=lambda position: doubted(repeated[position]))
-            cost, violation, count = repeated[position][[COST, VIOLATION, COUNT]]
-            error = np.sqrt(variance / count)
-            return {**told, CHAMPION: np.array([position, cost, violation, count, error])}
-        return {**told, CHAMPION: np.full(5, -1.0)} if CHAMPION in state else told
+        return WithRepeats(arrays["genotypes"], self._method.load_offspring(own))
+
+    def _with_means(self, inner: Any, estimates: Estimates, rows: list[int]) -> Any:
+        population = self._method.population(inner)
+        costs, violations = population.costs.copy(), population.violations.copy()
+        for row, violation in zip(rows, estimates.violations[rows], strict=True):
+            is_member = (population.genotypes == estimates.genotypes[row]).all(axis=1)
+            costs[is_member], violations[is_member] = estimates.means[row, 0], violation
+        return self._method.rescored(inner, Scores(costs, violations))
 
 
-def _inner(state: Arrays) -> Arrays:
-    return {name: a for name, a in state.items() if name not in (LEDGER, MOMENTS, CHAMPION)}
+def with_mean(
+    best: Best, values: list[float], violation: float, repeats: int, error: float
+) -> Best:
+    """An objective's own metrics make way for the two that describe the mean."""
+    evidence = {"repeats": repeats, "standard_error": error}
+    own = {f"metrics.{n}" if n in evidence else n: metric for n, metric in best["metrics"].items()}
+    metrics = {**own, **evidence}
+    return {**best, "values": values, "violation": violation, "metrics": metrics, "is_mean": True}
 
 
-def _doubted_violation(constraints: Floats, errors: Floats) -> Floats:
-    """An exact 0 is no draw of a noise: it was clipped there, or stands for no constraint."""
-    doubted = constraints + CONSTRAINT_DOUBT * errors * (constraints != 0)
-    return np.maximum(doubted, 0).sum(axis=-1)
+def standard_error(best: Best) -> float | None:
+    """None unless its value is the mean of enough repeats."""
+    is_supported = best.get("is_mean") and float(best["metrics"]["repeats"]) >= LEAST_REPEATS
+    return float(best["metrics"]["standard_error"]) if is_supported else None
 
 
-def _add(moments: Floats, values: Floats, count: float) -> None:
-    """Welford's update of the means, and of the sums of squared deviations."""
-    deviations = values - moments[0]
-    moments[0] += deviations / count
-    moments[1] += deviations * (values - moments[0])
+def _violations_with_margin(constraints: Floats, errors: Floats) -> Floats:
+    """An exact 0 gets no margin: it was clipped there, or stands for no constraint."""
+    margins = np.where(constraints == 0, 0, CONSTRAINT_MARGIN * errors)
+    return np.maximum(constraints + margins, 0).sum(axis=1)
+
+
+def _widened(columns: Floats, width: int) -> Floats:
+    return np.pad(columns, [(0, 0), (0, width - columns.shape[1])])

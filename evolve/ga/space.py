@@ -1,109 +1,110 @@
-"""A search space: named genes, in order."""
+"""A search space: named genes in order, and the conversions between an individual's three forms."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.ga.genes import Float, Gene, between, shown_option
+from evolve.ga.genes import GENE_TYPES, Float, Gene, Permutation, PlainGene, between
 
-Description = Mapping[str, Any]
+BISECTIONS = 53  # the bits of a float64
 
 
 class Space:
     def __init__(self, genes: Mapping[str, Gene]) -> None:
         self.genes = dict(genes)
+        self.plain_genes = {name: gene.plain for name, gene in genes.items()}
         self.size = math.prod(float(gene.count) for gene in genes.values())
         """An upper bound on the number of different individuals."""
+        self.width = sum(gene.width for gene in genes.values())
         ends = accumulate(gene.width for gene in genes.values())
-        self.columns = {
-            name: slice(end - gene.width, end)
+        self.columns: dict[str, int | slice] = {
+            name: end - 1 if gene.width == 1 else slice(end - gene.width, end)
             for (name, gene), end in zip(genes.items(), ends, strict=True)
         }
-        self.width = sum(gene.width for gene in genes.values())
-        # Plain real genes are often most of a space, and are decoded together.
-        plain = {n: g for n, g in genes.items() if isinstance(g, Float) and not g.log}
+        # Linear real genes are often most of a space, and are decoded together.
+        linear = {n: gene for n, gene in genes.items() if isinstance(gene, Float) and not gene.log}
         self._lows, self._highs = np.zeros((2, self.width))
-        for name, gene in plain.items():
+        for name, gene in linear.items():
             self._lows[self.columns[name]], self._highs[self.columns[name]] = gene.low, gene.high
-        self._others = [name for name in genes if name not in plain]
+        self._others = [name for name in genes if name not in linear]
+        self._readers = [(n, self.columns[n], gene.value) for n, gene in self.plain_genes.items()]
+
+    @classmethod
+    def from_stored(cls, stored: Sequence[Mapping[str, Any]]) -> Self:
+        """It reads rows as the original did, but has names in place of Python objects."""
+        return cls({gene["name"]: GENE_TYPES[gene["type"]].from_stored(gene) for gene in stored})
+
+    def to_stored(self) -> list[dict[str, Any]]:
+        return [{"name": name, **gene.to_stored()} for name, gene in self.plain_genes.items()]
 
     def decode(self, genotypes: Floats) -> Floats:
-        """Gene values, a row an individual. Equal individuals have equal bytes."""
+        """A row for each genotype, with NaN for an inactive gene. Equal rows have equal bytes."""
         rows = np.ascontiguousarray(between(self._lows, self._highs, genotypes))
-        if self._others:
-            earlier = {name: rows[:, columns.start] for name, columns in self.columns.items()}
+        earlier = self._by_name(rows) if self._others else {}
         for name in self._others:
-            gene, columns = self.genes[name], self.columns[name]
-            place = columns if gene.width > 1 else columns.start
-            rows[:, place] = gene.decode(genotypes[:, place], earlier).reshape(rows[:, place].shape)
+            numbers = self.genes[name].decode(genotypes[:, self.columns[name]], earlier)
+            earlier[name][:] = numbers.reshape(earlier[name].shape)
         rows += 0.0  # -0.0 becomes 0.0
         return rows
 
+    def genotypes_of(self, rows: Floats) -> Floats:
+        """The inverse of `decode`. Every gene's numbers rise with its coordinate, so it bisects."""
+        genotypes, numbers = np.empty(rows.shape), self._by_name(rows)
+        for name, gene in self.genes.items():
+            if isinstance(gene, Permutation) and gene.width > 1:
+                genotypes[:, self.columns[name]] = (
+                    numbers[name].argsort(axis=1) + 0.5
+                ) / gene.width
+                continue
+            edges = []
+            for is_past in (np.greater_equal, np.greater):
+                low, high = np.zeros(len(rows)), np.ones(len(rows))
+                for _ in range(BISECTIONS):
+                    middle = (low + high) / 2
+                    above = is_past(gene.decode(middle, numbers).ravel(), numbers[name])
+                    low, high = np.where(above, low, middle), np.where(above, middle, high)
+                edges.append(high)
+            middles = np.mean(edges, axis=0)
+            genotypes[:, self.columns[name]] = np.where(np.isnan(numbers[name]), 0.5, middles)
+        return genotypes
+
+    def values(self, row: Floats | Sequence[float | None]) -> dict[str, Any]:
+        """One individual's active genes, by name and in the user's types."""
+        numbers = row.tolist() if isinstance(row, np.ndarray) else list(row)
+        return {
+            name: read(number)
+            for name, column, read in self._readers
+            if (number := numbers[column]) == number and number is not None
+        }
+
+    def split(self, rows: Floats) -> Iterator[tuple[str, PlainGene, Floats]]:
+        """Each gene with its name and its column of numbers, or columns."""
+        for name, gene in self.plain_genes.items():
+            yield name, gene, rows[:, self.columns[name]]
+
     def encode(self, individuals: Sequence[Mapping[str, Any]]) -> tuple[Floats, Floats]:
-        """The genotypes of the user's own individuals, and their exact gene values."""
+        """The genotypes and the rows of a user's own individuals. Raises ValueError."""
         genotypes, rows = np.empty((2, len(individuals), self.width))
-        for row, individual in enumerate(individuals):
+        for index, individual in enumerate(individuals):
             for name in individual.keys() - self.genes.keys():
                 raise ValueError(f"there is no gene {name!r}")
-            for name, gene in self.genes.items():
-                columns = self.columns[name]
+            for name, gene in self.plain_genes.items():
+                place = index, self.columns[name]
                 try:
                     if name in individual:
-                        genotypes[row, columns], rows[row, columns] = gene.encode(individual[name])
+                        genotype, numbers = gene.encode(individual[name])
                     elif gene.count == 1:
-                        genotypes[row, columns], rows[row, columns] = (
-                            0,
-                            gene.decode(np.zeros(1), {}),
-                        )
+                        genotype, numbers = 0.0, gene.decode(np.zeros(1), {})
                     else:
                         raise ValueError("it needs a value")
                 except ValueError as error:
                     raise ValueError(f"gene {name}: {error}") from None
+                genotypes[place], rows[place] = np.squeeze(genotype), np.squeeze(numbers)
         return genotypes, rows + 0.0
 
-    def describe(self) -> list[dict[str, Any]]:
-        return [{"name": name, **gene.describe()} for name, gene in self.genes.items()]
-
-
-def as_stored(descriptions: Sequence[Description]) -> list[dict[str, Any]]:
-    """With a name in place of each option that is a Python object."""
-    return [
-        {**gene, "options": _shown_options(gene["options"])} if "options" in gene else {**gene}
-        for gene in descriptions
-    ]
-
-
-def _shown_options(options: Sequence[Any]) -> list[Any]:
-    """Objects that have the same name are numbered by their place."""
-    shown = list(map(shown_option, options))
-    uses = Counter(map(repr, shown))
-    return [f"{name} #{i}" if uses[repr(name)] > 1 else name for i, name in enumerate(shown, 1)]
-
-
-def named_values(descriptions: Sequence[Description], row: Floats | list[Any]) -> dict[str, Any]:
-    """One individual's active genes, by name and in the user's types."""
-    values, named = iter(row if isinstance(row, list) else row.tolist()), {}
-    for gene in descriptions:
-        kind = gene["type"]
-        if kind == "permutation":
-            named[gene["name"]] = [gene["options"][int(next(values))] for _ in gene["options"]]
-        elif (value := next(values)) == value and value is not None:
-            if kind != "float":
-                value = gene["options"][int(value)] if kind == "choice" else int(value)
-            named[gene["name"]] = value
-    return named
-
-
-def gene_columns(descriptions: Sequence[Description], rows: Floats) -> Iterator[Floats]:
-    """Each gene's values: a column, or for a permutation a row of indices for each individual."""
-    start = 0
-    for gene in descriptions:
-        is_order = gene["type"] == "permutation"
-        end = start + (len(gene["options"]) if is_order else 1)
-        yield rows[:, start:end] if is_order else rows[:, start]
-        start = end
+    def _by_name(self, rows: Floats) -> dict[str, Floats]:
+        return {name: rows[:, column] for name, column in self.columns.items()}

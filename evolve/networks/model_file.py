@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,15 +27,14 @@ def _checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
 
 
-def load(path: Path, digest: str | None = None) -> Model:
+def from_json(content: bytes, source: object, digest: str | None = None) -> Model:
     """`digest` is the file's, as its run recorded it. It serves if the file has no checksum."""
     try:
-        content = path.read_bytes()
         document = json.loads(content)
         if document["format"] != FORMAT:
             raise ValueError("another format")
         if document["version"] > VERSION:
-            raise ModelError(f"{path} was saved by a newer evolve. Upgrade evolve to read it.")
+            raise ModelError(f"{source} was saved by a newer evolve. Upgrade evolve to read it.")
         if checksum := document.pop("checksum", None):
             if checksum != _checksum(document):
                 raise ValueError("another checksum")
@@ -46,11 +44,9 @@ def load(path: Path, digest: str | None = None) -> Model:
         _try_out(model)
     except ModelError:
         raise
-    except OSError as error:
-        raise ModelError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
         raise ModelError(
-            f"{path} is not an evolve model, or is damaged. Resuming its run rebuilds it."
+            f"{source} is not an evolve model, or is damaged. Resuming its run rebuilds it."
         ) from None
     return model
 

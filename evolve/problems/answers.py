@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.evaluation import NOT_FINITE, Failure, Metrics, Results
+from evolve.evaluation import NOT_FINITE, Failure
+from evolve.ga.results import Metrics, Note, Results
 
 MAX_TEXT_LENGTH = 1000
+LARGEST = 1e100  # a constraint of minus infinity is stored as minus this, which JSON can hold
 CONSTRAINT_ADVICE = " A constraint is met at 0 or below: for x >= 1, return 1 - x."
 
 
@@ -38,13 +40,15 @@ def read_answer(answer: Any, objectives: int, rows: int | None = None) -> Result
     given = [_numbers(parts.pop(key), rows, "constraint") for key in keys]
     constraints = np.hstack(given) if given else np.empty((len(values), 0))
     violations = np.maximum(constraints, 0).sum(axis=1)
-    causes = {}
-    for row in np.flatnonzero(~(np.isfinite(values).all(axis=1) & np.isfinite(violations))):
-        bad = next((v for v in values[row] if not math.isfinite(v)), None)
-        what = f"a constraint of {violations[row]}" if bad is None else bad
-        causes[int(row)] = f"The objective returned {what}{NOT_FINITE}"
-    by_row = dict(enumerate(constraints)) if constraints.size else {}
-    return Results(values, violations, by_row, _metrics(parts, rows), causes)
+    notes: dict[int, Note] = {i: {"metrics": own} for i, own in _metrics(parts, rows).items()}
+    for index, own in enumerate(constraints.clip(-LARGEST).tolist() if constraints.size else ()):
+        notes.setdefault(index, {})["constraints"] = own
+    is_finite = np.isfinite(values).all(axis=1) & np.isfinite(violations)
+    for index in np.flatnonzero(~is_finite).tolist():
+        bad = next((value for value in values[index] if not math.isfinite(value)), None)
+        what = f"a constraint of {violations[index]}" if bad is None else bad
+        notes[index] = {"cause": f"The objective returned {what}{NOT_FINITE}"}
+    return Results(values, violations, notes)
 
 
 @lru_cache(1024)

@@ -1,59 +1,68 @@
-"""What every kind of problem provides."""
+"""What every kind of problem provides.
 
-import math
+To add a kind, subclass `ProblemSettings` and `Problem`, and list the settings in
+`evolve.search.config.AnyProblem`.
+"""
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from evolve.arrays import Checkpoints, Floats
-from evolve.evaluation import Batch, Results
-from evolve.figures import Figures, Table
+from evolve.evaluation import Batch
+from evolve.figures import Figures, TextTable
 from evolve.ga.genes import Gene
+from evolve.ga.method import ProblemSpec, distance_from_worst
+from evolve.ga.results import Results
 from evolve.ga.space import Space
 from evolve.networks.model import Model
 from evolve.settings import Settings
 
 
 @dataclass(frozen=True)
-class Product:
+class Artifacts:
     """What is made of the winner."""
 
     metrics: dict[str, float] = field(default_factory=dict)
     figures: Figures = field(default_factory=dict)
     model: Model | None = None
-    table: Table = field(default_factory=list)
+    table: TextTable = field(default_factory=list)
 
 
 class Problem(ABC):
-    """An `Evaluator` with a search space, and a last step for the winner."""
+    """A search space, a way to score its individuals, and a last step for the winner."""
 
     space: Space
-    lanes = 1
+    lanes = 1  # how many individuals cost the same as one
     signs: tuple[float, ...] = (1.0,)  # for each objective, 1 to minimise and -1 to maximise
     value_name = "value"
-    is_foreign = False
+    generations = 200  # searched, if the config has no stop rule
+    finalists = 1  # how many of the best individuals `finish` gets
+    starts: tuple[Floats, Floats] | None = None  # the genotypes and exact rows to begin with
+    runs_user_code = False
     is_noisy = False
     takes_seed = False
-    is_vectorized = False  # a row's last bits may depend on the size of its group of `lanes`
+    is_vectorized = False  # an individual's last bits may depend on the size of its group
     writes_files = False  # the winner's are kept
-    generations = 200  # searched, if the config has no stop rule
-    finalists = 1
-    starts: tuple[Floats, Floats] | None = None  # genotypes to begin with, and their exact values
 
     @property
     def objectives(self) -> int:
         return len(self.signs)
 
     @property
-    def possible_evaluations(self) -> float:
-        """A noisy problem is never exhausted, unless every gene is pinned."""
-        return math.inf if self.is_noisy and self.space.size > 1 else self.space.size
+    def spec(self) -> ProblemSpec:
+        return ProblemSpec(
+            self.space, self.signs, self.is_noisy, self.starts, self.fitness, self.finalists
+        )
+
+    def fitness(self, costs: Floats) -> Floats:
+        """The odds on the classic method's roulette wheel."""
+        return distance_from_worst(costs)
 
     def needed_files(self) -> list[Path]:
+        """What evaluating reads, which must go to any node that lacks the driver's files."""
         return []
 
     def files_read_in_place(self) -> list[Path]:
@@ -69,13 +78,9 @@ class Problem(ABC):
     @abstractmethod
     def evaluate(self, batch: Batch) -> Results: ...
 
-    def fitness(self, costs: Floats) -> Floats:
-        """The odds on a roulette wheel: by default, how far each is ahead of the worst."""
-        return np.max(costs) - costs
-
-    @abstractmethod
-    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
-        """`winners` has the genes of up to `finalists` individuals, the best first."""
+    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Artifacts:
+        """`winners` has the rows of up to `finalists` individuals, the best first."""
+        return Artifacts()
 
 
 class ProblemSettings(Settings):
@@ -91,6 +96,6 @@ class ProblemSettings(Settings):
         """The settings that hold a path, with that path moved."""
         return {}
 
-    @abstractmethod
     def build(self, seed: int, genes: Mapping[str, Gene]) -> Problem:
         """`genes` is the config's [genes] section."""
+        raise NotImplementedError

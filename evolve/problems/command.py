@@ -19,13 +19,14 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from evolve.errors import InputError, RunFailed
-from evolve.evaluation import MAX_CAUSE_LENGTH, Batch, Crash, Failure, Results, describe_exit
-from evolve.ga.genes import Gene, shown_option
-from evolve.ga.space import named_values
+from evolve.evaluation import MAX_CAUSE_LENGTH, Batch, Crash, Failure, describe_exit
+from evolve.ga.genes import Gene
+from evolve.ga.options import name_of
+from evolve.ga.results import Results
 from evolve.problems.answers import read_answer
 from evolve.problems.command_output import score_by_label, score_by_pattern
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
-from evolve.problems.python_sources import local_modules
+from evolve.problems.python_code import local_modules
 from evolve.sandbox.files import SCRIPT_ENDINGS, FileBundle, scripts_in, stamp_of, under
 from evolve.sandbox.janitor import MARK_PREFIX, kill_marked
 from evolve.sandbox.output import OutputPipe, Tail
@@ -168,7 +169,7 @@ class CommandProblem(ObjectiveProblem):
         return any(map(self._snapshot.has_changed, self._code))
 
     def _evaluate(self, batch: Batch, from_snapshot: bool) -> Results:
-        genes = named_values(self.descriptions, batch.genes[0])
+        genes = self.space.values(batch.rows[0])
         seed = objective_seed(self.seed, batch.generation, int(batch.positions[0]))
         with tempfile.TemporaryDirectory(prefix="evolve", ignore_cleanup_errors=True) as folder:
             scratch = Path(folder, "scratch")
@@ -187,7 +188,7 @@ class CommandProblem(ObjectiveProblem):
                 if shutil.disk_usage(folder).free < LEAST_FREE_BYTES:
                     raise OSError("its disk is full") from None
                 raise type(failure)(_explained(str(failure), printed)) from None
-            if not results.causes and results.standing(0, self.signs) < batch.record:
+            if not results.causes and results.sort_key(0, self.signs) < batch.to_beat:
                 return replace(results, files={0: _zip_output(scratch, given, printed)})
         return results
 
@@ -202,7 +203,7 @@ class CommandProblem(ObjectiveProblem):
             else:
                 (scratch / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source, scratch / name)
-        (scratch / GENES_FILE).write_text(json.dumps(genes, default=shown_option))
+        (scratch / GENES_FILE).write_text(json.dumps(genes, default=name_of))
         return {scratch / name: (scratch / name).stat().st_mtime_ns for name in copied}
 
     def _restored(self, root: Path) -> dict[int, Path]:
@@ -227,7 +228,7 @@ class CommandProblem(ObjectiveProblem):
             score = score_by_label(output, label, (v for v in genes.values() if isinstance(v, str)))
         results = read_answer(score.answer, self.objectives)
         if label is None and score.label is not None and not results.causes:
-            return replace(results, score_labels={0: score.label})
+            results.notes.setdefault(0, {})["score_label"] = score.label
         return results
 
 
@@ -273,7 +274,7 @@ def _explained(cause: str, printed: dict[str, bytes]) -> str:
 def _as_argument(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(_as_argument, value))
-    shown = value if isinstance(value, dict) else shown_option(value)
+    shown = value if isinstance(value, dict) else name_of(value)
     return shown if isinstance(shown, str) else json.dumps(shown)
 
 

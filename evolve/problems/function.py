@@ -7,19 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, ValidationInfo, field_serializer, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from evolve.arrays import Floats
 from evolve.errors import InputError
-from evolve.evaluation import Batch, Results
+from evolve.evaluation import Batch
 from evolve.ga.genes import Gene
-from evolve.ga.space import Description, gene_columns, named_values
+from evolve.ga.results import Results
 from evolve.problems.answers import read_answer
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
-from evolve.problems.python_sources import code_digest, modules_behind
-from evolve.problems.python_target import Target
+from evolve.problems.python_code import NamedFunction, code_digest, modules_behind
 from evolve.sandbox.files import FileBundle, SnapshotImporter, scripts_in, stamp_of
 from evolve.seeds import objective_seed
 from evolve.settings import locate
@@ -51,29 +48,33 @@ class FunctionSettings(ObjectiveSettings):
         return IN_MEMORY if callable(objective) else objective
 
     @property
-    def target(self) -> Target | None:
+    def named(self) -> NamedFunction | None:
         if self.objective == IN_MEMORY:
             raise InputError(
                 "This run's objective was a Python callable. "
                 "Continue it by calling evolve.minimize again with the same `out`."
             )
-        return None if callable(self.objective) else Target.parse(self.objective, self.directory)
+        return (
+            None
+            if callable(self.objective)
+            else NamedFunction.parse(self.objective, self.directory)
+        )
 
     def sources(self) -> dict[str, Path]:
-        if (target := self.target) is None:
+        if (named := self.named) is None:
             return super().sources()
-        modules = target.files()
+        modules = named.files()
         own: Path | None
-        if target.is_file:
-            own = modules.pop(Path(target.module).name)
+        if named.is_file:
+            own = modules.pop(Path(named.module).name)
         else:
-            own = None if modules else target.installed_file()
+            own = None if modules else named.installed_file()
         siblings = {f"objective/{name}": path for name, path in modules.items()}
         return {**({"objective": own} if own else {}), **siblings, **super().sources()}
 
     def code_digest(self) -> str:
-        if target := self.target:
-            return stamp_of(scripts_in(target.root))
+        if named := self.named:
+            return stamp_of(scripts_in(named.root))
         return code_digest(self.objective) + stamp_of(scripts_in(self.directory))
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
@@ -93,32 +94,32 @@ class FunctionProblem(ObjectiveProblem):
         super().__init__(settings, genes, seed)
         # Fixed groups, since a vectorised result may depend on its batch in the last bit.
         self.lanes = settings.batch if settings.vectorized else 1
-        self.is_vectorized, self._target = settings.vectorized, settings.target
+        self.is_vectorized, self._named = settings.vectorized, settings.named
         self._function = settings.objective if callable(settings.objective) else None
         self._listed = list(settings.listed_files().values())
-        modules = self._target.files().values() if self._target else ()
+        modules = self._named.files().values() if self._named else ()
         self._importer = SnapshotImporter(FileBundle.snapshot(modules))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | ({"_function": None} if self._target else {})
+        return vars(self) | ({"_function": None} if self._named else {})
 
     def needed_files(self) -> list[Path]:
-        modules = self._target.files().values() if self._target else modules_behind(self._function)
+        modules = self._named.files().values() if self._named else modules_behind(self._function)
         return [*modules, *self._listed]
 
     def files_read_in_place(self) -> list[Path]:
-        installed = self._target and not self._target.files() and self._target.installed_file()
+        installed = self._named and not self._named.files() and self._named.installed_file()
         return [*self._listed, *([installed] if installed else [])]
 
     def move_files(self, move: Callable[[Path], Path]) -> None:
-        self._target = self._target and self._target.moved(move)
+        self._named = self._named and self._named.moved(move)
         names = getattr(self._function, "__globals__", {})
         if names.get("__name__") == "__main__" and "__file__" in names:  # it came by value
             names["__file__"] = str(move(Path(names["__file__"])))
 
     def prepare(self) -> None:
-        if self._function is None and self._target:
-            self._function = self._target.load(self._importer)
+        if self._function is None and self._named:
+            self._function = self._named.load(self._importer)
         assert self._function
         try:
             signature = inspect.signature(self._function)
@@ -137,30 +138,19 @@ class FunctionProblem(ObjectiveProblem):
     def evaluate(self, batch: Batch) -> Results:
         assert self._function
         if self.is_vectorized:
-            columns = gene_columns(self.descriptions, batch.genes.copy(order="F"))  # its to change
-            genes = {
-                g["name"]: _typed(g, c) for g, c in zip(self.descriptions, columns, strict=True)
-            }
+            columns = self.space.split(batch.rows.copy(order="F"))  # the objective may change them
+            genes = {name: gene.values(column) for name, gene, column in columns}
         else:
-            genes = named_values(self.descriptions, batch.genes[0])
+            genes = self.space.values(batch.rows[0])
         options: dict[str, Any] = {}
         if self.takes_seed:
             seeds = [
                 objective_seed(self.seed, batch.generation, p) for p in batch.positions.tolist()
             ]
             options["seed"] = np.array(seeds) if self.is_vectorized else seeds[0]
-        if self._target:
-            with chdir(self._target.directory), self._importer:
+        if self._named:
+            with chdir(self._named.directory), self._importer:
                 answer = self._function(genes, **options)
         else:
             answer = self._function(genes, **options)
         return read_answer(answer, self.objectives, len(batch) if self.is_vectorized else None)
-
-
-def _typed(gene: Description, column: Floats) -> NDArray[Any]:
-    if "options" not in gene:
-        return column if gene["type"] == "float" else column.astype(np.int64)
-    options, kinds = gene["options"], set(map(type, gene["options"]))
-    is_plain = len(kinds) == 1 and kinds <= {str, bool, int, float}
-    array = np.array(options) if is_plain else np.fromiter(options, object)
-    return array[column.astype(np.intp)]

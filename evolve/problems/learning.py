@@ -15,8 +15,8 @@ from evolve.data.selection import Selection
 from evolve.data.signals import SIGNALS
 from evolve.data.table import TableError
 from evolve.errors import InputError, as_input_error
-from evolve.evaluation import Results
 from evolve.ga.genes import Gene
+from evolve.ga.results import Results
 from evolve.networks import Patterns
 from evolve.networks.model import Scaling
 from evolve.problems.base import ProblemSettings
@@ -109,4 +109,4 @@ def trained_results(errors: Floats) -> Results:
     """An error that is not a finite number means that training diverged."""
     diverged = np.flatnonzero(~np.isfinite(errors)).tolist()
     cause = "Training diverged: the learning rate is too high."
-    return Results(errors[:, None], causes=dict.fromkeys(diverged, cause))
+    return Results(errors[:, None], notes={index: {"cause": cause} for index in diverged})

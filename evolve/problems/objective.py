@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
-from evolve.arrays import Checkpoints, Floats
 from evolve.errors import InputError
-from evolve.ga.genes import Gene, Option, plain
+from evolve.ga.genes import Gene
+from evolve.ga.method import ProblemSpec
+from evolve.ga.options import from_numpy, to_json
 from evolve.ga.space import Space
-from evolve.problems.base import Problem, ProblemSettings, Product
+from evolve.problems.base import Problem, ProblemSettings
 from evolve.settings import FilePath, Names
 
 Direction = Literal["minimize", "maximize"]
+StartValue = Annotated[Any, BeforeValidator(from_numpy), PlainSerializer(to_json)]
 MAX_OBJECTIVES = 16
 MAX_WIDTH = 100_000
 
@@ -23,7 +25,7 @@ class ObjectiveSettings(ProblemSettings):
     """A list declares several objectives, with a direction for each."""
     noisy: bool = False
     """The value is random: nothing is cached, and the leaders are judged on repeats."""
-    start: list[dict[str, Annotated[Option, BeforeValidator(plain)]]] = []
+    start: list[dict[str, StartValue]] = []
     """Individuals for the first generation, each with a value for every gene."""
     files: Names = ()
     """Files, folders or patterns that the evaluation reads."""
@@ -42,6 +44,19 @@ class ObjectiveSettings(ProblemSettings):
     def signs(self) -> tuple[float, ...]:
         directions = [self.direction] if isinstance(self.direction, str) else self.direction
         return tuple(1.0 if direction == "minimize" else -1.0 for direction in directions)
+
+    def spec(self, genes: Mapping[str, Gene]) -> ProblemSpec:
+        if not genes:
+            raise InputError(
+                'There are no genes. Add [genes], with lines like x = { type = "float", '
+                "low = -5, high = 5 }."
+            )
+        if (space := Space(genes)).width > MAX_WIDTH:
+            raise InputError(f"There may be at most {MAX_WIDTH:,} genes and items to order.")
+        try:
+            return ProblemSpec(space, self.signs, self.noisy, space.encode(self.start))
+        except ValueError as error:
+            raise InputError(f"problem.start: {error}.") from None
 
     def listed_files(self) -> dict[str, Path]:
         """By their path in the evaluation's directory. What lies elsewhere keeps just its name."""
@@ -80,22 +95,9 @@ def _files_in(path: Path) -> Iterator[Path]:
 
 
 class ObjectiveProblem(Problem):
-    is_foreign = True
+    runs_user_code = True
 
     def __init__(self, settings: ObjectiveSettings, genes: Mapping[str, Gene], seed: int) -> None:
-        if not genes:
-            raise InputError(
-                'There are no genes. Add [genes], with lines like x = { type = "float", '
-                "low = -5, high = 5 }."
-            )
-        self.space, self.signs, self.is_noisy = Space(genes), settings.signs, settings.noisy
-        if self.space.width > MAX_WIDTH:
-            raise InputError(f"There may be at most {MAX_WIDTH:,} genes and items to order.")
-        self.seed, self.descriptions = seed, self.space.describe()
-        try:
-            self.starts = self.space.encode(settings.start)
-        except ValueError as error:
-            raise InputError(f"problem.start: {error}.") from None
-
-    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
-        return Product()
+        spec, self.seed = settings.spec(genes), seed
+        self.space, self.starts = spec.space, spec.starts
+        self.signs, self.is_noisy = settings.signs, settings.noisy

@@ -7,19 +7,19 @@ from typing import Any, TextIO
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.evaluation import Metrics, Worker
-from evolve.ga.space import Description, gene_columns
+from evolve.evaluation import Worker
+from evolve.ga.genes import Float, PlainGene
+from evolve.ga.results import Metrics, Note, Status
 from evolve.report.csv_text import number_cells, text_cell, write_columns, write_header
-from evolve.store.records import Note, Outcome
 from evolve.store.run import Page, StoredRun
 
-STATUS_NAMES = [outcome.name.lower() for outcome in Outcome]
+STATUS_NAMES = [status.name.lower() for status in Status]
 TIMING_COLUMNS = ["started", "seconds", "host", "pid", "cause"]
 
 
 def write_history(output: TextIO, run: StoredRun, timings: bool) -> None:
     """The columns after the genes appear only in a run that has them."""
-    genes, tally = run.layout["genes"], run.tally
+    totals = run.totals
     write_header(output, _header(run, timings))
     cached = _CachedMetrics(run)
     for page in run.pages():
@@ -30,15 +30,15 @@ def write_history(output: TextIO, run: StoredRun, timings: bool) -> None:
             number_cells(outcomes["position"].tolist()),
             [STATUS_NAMES[status] for status in outcomes["status"].tolist()],
             values[0],
-            *map(_gene_cells, genes, gene_columns(genes, page.genes)),
+            *(_gene_cells(gene, column) for _, gene, column in run.space.split(page.rows)),
             *values[1:],
         ]
-        if tally.has_violations:
+        if totals.has_violations:
             failed = np.isnan(outcomes["values"][:, 0])
             columns.append(number_cells(np.where(failed, np.nan, outcomes["violation"]).tolist()))
-        metrics = cached.filled(page) if tally.metric_names else []
+        metrics = cached.filled(page) if totals.metric_names else []
         columns += (
-            _metric_cells([own.get(name) for own in metrics]) for name in tally.metric_names
+            _metric_cells([own.get(name) for own in metrics]) for name in totals.metric_names
         )
         if timings:
             is_known = outcomes["worker"].max(initial=0) < len(run.workers)
@@ -50,8 +50,8 @@ def write_history(output: TextIO, run: StoredRun, timings: bool) -> None:
 def _header(run: StoredRun, timings: bool) -> list[str]:
     """A gene or a metric whose name is taken gets `genes.` or `metrics.` in front."""
     first = ["generation", "index", "status", "value"]
-    later = [f"value{number}" for number in range(2, len(run.layout["signs"]) + 1)]
-    later += ["violation"] if run.tally.has_violations else []
+    later = [f"value{number}" for number in range(2, len(run.signs) + 1)]
+    later += ["violation"] if run.totals.has_violations else []
     last = TIMING_COLUMNS if timings else []
     taken = {*first, *later, *last}
 
@@ -64,8 +64,8 @@ def _header(run: StoredRun, timings: bool) -> list[str]:
             found.append(name)
         return found
 
-    genes = free("genes", (gene["name"] for gene in run.layout["genes"]))
-    return [*first, *genes, *later, *free("metrics", run.tally.metric_names), *last]
+    genes = free("genes", run.space.genes)
+    return [*first, *genes, *later, *free("metrics", run.totals.metric_names), *last]
 
 
 class _CachedMetrics:
@@ -73,8 +73,8 @@ class _CachedMetrics:
 
     def __init__(self, run: StoredRun) -> None:
         self._metrics: dict[bytes, Metrics] = {}
-        for page in run.pages() if run.tally.metric_names else ():
-            cached = page.outcomes[page.outcomes["status"] == Outcome.CACHED]
+        for page in run.pages() if run.totals.metric_names else ():
+            cached = page.outcomes[page.outcomes["status"] == Status.CACHED]
             self._metrics |= {key.tobytes(): {} for key in cached["key"]}
 
     def filled(self, page: Page) -> list[Metrics]:
@@ -82,7 +82,7 @@ class _CachedMetrics:
         if self._metrics:
             statuses = page.outcomes["status"].tolist()
             for row, key in enumerate(map(np.ndarray.tobytes, page.outcomes["key"])):
-                if statuses[row] == Outcome.CACHED:
+                if statuses[row] == Status.CACHED:
                     metrics[row] = self._metrics.get(key, {})
                 elif key in self._metrics:
                     self._metrics[key] = metrics[row]
@@ -96,22 +96,21 @@ def _metric_cells(metrics: list[Any]) -> list[str]:
     ]
 
 
-def _gene_cells(gene: Description, column: Floats) -> list[str]:
+def _gene_cells(gene: PlainGene, column: Floats) -> list[str]:
     """An inactive gene's cell is empty."""
-    values, options = column.tolist(), gene.get("options", ())
-    if gene["type"] == "permutation":
-        return [text_cell(" ".join(str(options[int(i)]) for i in order)) for order in values]
-    if gene["type"] == "choice":
-        return ["" if value != value else text_cell(options[int(value)]) for value in values]
-    if gene["type"] == "int":
-        return number_cells([None if value != value else int(value) for value in values])
-    return number_cells(values)
+    numbers = column.tolist()
+    if isinstance(gene, Float):  # the commonest, and its values are its numbers
+        return number_cells(numbers)
+    values = [gene.value(number) if number == number else None for number in numbers]
+    if not gene.names:
+        return number_cells(values)
+    return [text_cell(" ".join(map(str, v)) if isinstance(v, list) else v) for v in values]
 
 
 def _timings(page: Page, workers: list[Worker]) -> list[list[str]]:
     def cells(outcome: tuple[int, float, float, int], note: Note) -> list[str]:
         status, started, seconds, worker = outcome
-        if status == Outcome.CACHED:
+        if status == Status.CACHED:
             return [""] * 5
         when = datetime.fromtimestamp(started, UTC).isoformat(timespec="milliseconds")
         host, pid, _ = workers[worker]

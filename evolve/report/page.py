@@ -8,8 +8,8 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evolve.figures import Panel
-from evolve.report.census import Census
 from evolve.report.plots import CARD, MAX_PANELS, SMALL_CARD, render
+from evolve.report.sample import HistorySample
 from evolve.report.search_panels import (
     MAX_GENE_PANELS,
     diversity_panels,
@@ -53,7 +53,7 @@ def _has_ended(run: StoredRun) -> bool:
 
 
 def _page(run: StoredRun, reloads: bool) -> str:
-    census, figures = Census(run), result_figures(run)
+    sample, figures = HistorySample(run), result_figures(run)
     workers = StoredRun(run.store).workers  # with any that joined while the history was read
     environment = Environment(
         loader=PackageLoader("evolve.report", "."),
@@ -66,18 +66,18 @@ def _page(run: StoredRun, reloads: bool) -> str:
     return environment.get_template("page.html.jinja").render(
         name=Path(run.store.name).resolve().name,
         now=datetime.now().astimezone(),
-        reload_seconds=2 * WATCH_SECONDS * reloads,
-        status=run,
-        counts=counts(run.tally),
+        reload_seconds=2 * WATCH_SECONDS if reloads else None,
+        run=run,
+        counts=counts(run.totals),
         command=continuation(run.store),
         headlines=HEADLINES,
         table=run.table or front_table(run),
         result=[panel for panels in figures.values() for panel in panels[:MAX_PANELS]],
-        progress=[fitness_panel(run), *diversity_panels(census)] if run.tally.best else [],
-        genes=gene_panels(run, census),
+        progress=[fitness_panel(run), *diversity_panels(sample)] if run.totals.best else [],
+        genes=gene_panels(run, sample),
         most_genes=MAX_GENE_PANELS,
-        census=census,
-        shifts=[(workers[number], shift) for number, shift in sorted(census.shifts.items())],
+        sample=sample,
+        workers=[(workers[number], spent) for number, spent in sorted(sample.worker_times.items())],
     )
 
 

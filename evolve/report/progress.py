@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import NamedTuple
 
-from evolve.store.records import Tally
+from evolve.ga.results import Totals
 
 BAR_SECONDS = 0.1
 LINE_SECONDS = 5.0
@@ -16,10 +16,15 @@ PACE_SAMPLES = 200
 
 
 class Progress(NamedTuple):
-    tally: Tally
+    """Where a search stands. Its listeners get one at each turn of the loop."""
+
+    totals: Totals
     evaluations: int  # with those of the generation under way
     share_done: float | None
     generations: float  # likewise
+    population: int = 0  # of the latest generation
+    workers: int = 1
+    busy_seconds: float = 0.0  # inside evaluations, over all workers, in this session
 
 
 @contextmanager
@@ -58,12 +63,12 @@ class _Pace:
                 self._samples.append((now, progress))
 
     def _describe(self, now: float, progress: Progress) -> str:
-        tally = progress.tally
-        parts = [f"generation {tally.generations}"]
-        if tally.best:
-            parts.append(f"best {tally.best['values'][0]:.6g}")
-        if tally.failures:
-            parts.append(f"{tally.failures} failed")
+        totals = progress.totals
+        parts = [f"generation {totals.generations}"]
+        if totals.best:
+            parts.append(f"best {totals.best['values'][0]:.6g}")
+        if totals.failures:
+            parts.append(f"{totals.failures} failed")
         if self._samples and now > self._samples[0][0]:
             then, earlier = self._samples[0]
             rate = (progress.evaluations - earlier.evaluations) / (now - then)

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from evolve.arrays import Floats
 from evolve.figures import Figures, Panel, Style, series
-from evolve.ga.space import Description, gene_columns
-from evolve.report.census import Census
+from evolve.ga.genes import PlainGene
+from evolve.report.sample import HistorySample
 from evolve.store.run import StoredRun
 
 MAX_GENE_PANELS = 40
@@ -17,14 +17,14 @@ SHOWN_SHARE = 0.95  # of the values: the worst would squash the rest
 
 
 def result_figures(run: StoredRun) -> Figures:
-    return run.figures | ({"front": _front_panels(run)} if run.tally.front else {})
+    return run.figures | ({"front": _front_panels(run)} if run.totals.front else {})
 
 
 def _front_panels(run: StoredRun) -> list[Panel]:
-    values = np.array([values for values, _ in run.tally.front])
+    values = np.array([values for values, _ in run.totals.front])
     names = [
         f"objective {number} ({'lower' if sign > 0 else 'higher'} is better)"
-        for number, sign in enumerate(run.layout["signs"], 1)
+        for number, sign in enumerate(run.signs, 1)
     ]
     return [
         Panel(
@@ -40,12 +40,8 @@ def _front_panels(run: StoredRun) -> list[Panel]:
 
 
 def fitness_panel(run: StoredRun) -> Panel:
-    rows = [
-        (best, generation.median)
-        for page in run.pages()
-        for best, generation in zip(page.best_so_far, page.generations, strict=True)
-    ]
-    best, median = np.array(rows, dtype=np.float64).T
+    curve = [point for page in run.pages() for point in page.curve]
+    best, median = np.array(curve, dtype=np.float64).T
     generations = np.arange(len(best))
     is_single = len(generations) == 1
     return Panel(
@@ -60,29 +56,31 @@ def fitness_panel(run: StoredRun) -> Panel:
     )
 
 
-def diversity_panels(census: Census) -> list[Panel]:
-    spreads = np.array(list(census.spreads.values()))
+def diversity_panels(sample: HistorySample) -> list[Panel]:
+    spreads = np.array(list(sample.spreads.values()))
     if not spreads.any():
         return []
     widest = spreads.max(axis=0)
     shares = (spreads[:, widest > 0] / widest[widest > 0]).mean(axis=1)
-    curve = series("", "line" if len(shares) > 1 else "points", list(census.spreads), shares)
+    curve = series("", "line" if len(shares) > 1 else "points", list(sample.spreads), shares)
     label = "spread of the genes (1 = their widest)"
     return [Panel(title="Diversity", x_label="generation", y_label=label, series=[curve])]
 
 
-def gene_panels(run: StoredRun, census: Census) -> list[Panel]:
+def gene_panels(run: StoredRun, sample: HistorySample) -> list[Panel]:
     """For each gene that varies. A permutation has no axis to be drawn on."""
-    best, layout = run.tally.best, run.layout
-    if not best or not census.sample:
+    best = run.totals.best
+    if not best or not sample.individuals:
         return []
-    rows = np.array([*(genes for genes, _ in census.sample), best["row"]], dtype=np.float64)
-    values = np.array([*(outcome["values"][0] for _, outcome in census.sample), best["values"][0]])
-    violations = np.array([outcome["violation"] for _, outcome in census.sample] + [0])
+    rows = np.array([*(genes for genes, _ in sample.individuals), best["row"]], dtype=np.float64)
+    values = np.array(
+        [*(outcome["values"][0] for _, outcome in sample.individuals), best["values"][0]]
+    )
+    violations = np.array([outcome["violation"] for _, outcome in sample.individuals] + [0])
     is_failed, is_best = np.isnan(values), np.arange(len(rows)) == len(rows) - 1
-    costs = layout["signs"][0] * values
+    costs = run.signs[0] * values
     edge = max(np.nanquantile(costs, SHOWN_SHARE, method="higher"), costs[-1])
-    values = layout["signs"][0] * np.fmin(costs, edge)
+    values = run.signs[0] * np.fmin(costs, edge)
     groups: list[tuple[Style, NDArray[np.bool_]]] = [
         ("points", ~is_failed & (violations == 0)),
         ("points", ~is_failed & (violations > 0)),
@@ -90,22 +88,23 @@ def gene_panels(run: StoredRun, census: Census) -> list[Panel]:
         ("star", is_best),
     ]
 
-    def panel(gene: Description, column: Floats) -> Panel:
-        options = [str(option) for option in gene.get("options", ())]
+    def panel(name: str, gene: PlainGene, column: Floats) -> Panel:
+        options = [str(option) for option in gene.names]
         if options:  # spread sideways, so that the crowd at each option shows
             column = column + ~is_best * np.random.default_rng(0).uniform(-0.2, 0.2, len(column))
         return Panel(
             title="",
-            x_label=gene["name"],
+            x_label=name,
             y_label=run.value_name.partition(",")[0],
             series=[series("", style, column[rows], values[rows]) for style, rows in groups],
-            log_x=gene.get("log", False),
+            log_x=gene.is_logarithmic,
             log_y=bool(values.min() > 0),
             x_ticks=options if len(options) <= MAX_NAMED_OPTIONS else [],
         )
 
-    columns = zip(layout["genes"], gene_columns(layout["genes"], rows), strict=True)
-    drawn = (panel(gene, column) for gene, column in columns if _varies(column))
+    drawn = (
+        panel(name, gene, column) for name, gene, column in run.space.split(rows) if _varies(column)
+    )
     return list(islice(drawn, MAX_GENE_PANELS))
 
 

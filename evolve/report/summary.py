@@ -5,9 +5,9 @@ import textwrap
 
 from rich.cells import cell_len, set_cell_size
 
-from evolve.figures import Table
+from evolve.figures import TextTable
+from evolve.ga.results import Totals
 from evolve.store.base import MODEL_FILE, REPORT_FILE, WINNER_FOLDER
-from evolve.store.records import Tally
 from evolve.store.run import StoredRun, continuation
 
 MAX_GENES = 60
@@ -16,13 +16,13 @@ CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # which a terminal 
 
 
 def summarize(run: StoredRun) -> str:
-    tally, best = run.tally, run.tally.best
+    totals, best = run.totals, run.totals.best
     headline = (run.message or "").partition("\n")[0]
     rows = [
         ("state", f"{run.state}. {headline}" if headline else run.state),
-        ("search", counts(tally)),
+        ("search", counts(totals)),
     ]
-    rows += [("failed", f"{count:,} x {cause}") for cause, count in tally.causes.items()]
+    rows += [("failed", f"{count:,} x {cause}") for cause, count in totals.causes.items()]
     if best:
         found = f"{run.value_name}, in generation {best['generation']}"
         rows.append(("best", f"{', '.join(map(short, best['values']))} ({found})"))
@@ -33,7 +33,7 @@ def summarize(run: StoredRun) -> str:
                     f"none meets the constraints; this misses by {best['violation']:.6g}",
                 )
             )
-        genes = [f"{name}={short(value)}" for name, value in best["genes"].items()]
+        genes = [f"{name}={short(value)}" for name, value in run.best_genes.items()]
         more = " ... (all in --json)" if len(genes) > MAX_GENES else ""
         rows.append(("genes", " ".join(genes[:MAX_GENES]) + more))
     rows += [(name, short(value)) for name, value in run.metrics.items()]
@@ -45,7 +45,7 @@ def summarize(run: StoredRun) -> str:
     rows.append(
         (
             "directory",
-            f"{directory} ({', '.join(made)})" if made and run.product else directory,
+            f"{directory} ({', '.join(made)})" if made and run.artifacts else directory,
         )
     )
     if run.state == "interrupted":
@@ -56,17 +56,17 @@ def summarize(run: StoredRun) -> str:
     return CONTROL_CODES.sub("?", "\n".join(lines + (["", *aligned(table)] if table else [])))
 
 
-def counts(tally: Tally) -> str:
-    totals = {
-        "generation": tally.generations,
-        "evaluation": tally.evaluations,
-        "failure": tally.failures,
+def counts(totals: Totals) -> str:
+    numbers = {
+        "generation": totals.generations,
+        "evaluation": totals.evaluations,
+        "failure": totals.failures,
     }
-    listed = (f"{total:,} {noun}{'s' * (total != 1)}" for noun, total in totals.items())
-    return f"{', '.join(listed)}, {tally.seconds:,.1f} s"
+    listed = (f"{total:,} {noun if total == 1 else noun + 's'}" for noun, total in numbers.items())
+    return f"{', '.join(listed)}, {totals.seconds:,.1f} s"
 
 
-def front_table(run: StoredRun) -> Table:
+def front_table(run: StoredRun) -> TextTable:
     front = run.front
     if not front:
         return []
@@ -80,7 +80,7 @@ def front_table(run: StoredRun) -> Table:
     return rows
 
 
-def aligned(table: Table) -> list[str]:
+def aligned(table: TextTable) -> list[str]:
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in table]
 

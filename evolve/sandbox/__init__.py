@@ -1,1 +1,1 @@
-"""Running a user's code: its files as they were at the start, its output, and its limits."""
+"""Running a user's code: in a child process, with its limits, its files and its output. No Ray."""

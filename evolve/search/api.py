@@ -1,20 +1,103 @@
-"""Start a run, or continue one."""
+"""The Python calls that start a run, or continue one."""
 
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from evolve.executors.placement import ExecutorName, Placement
-from evolve.search.config import Config
-from evolve.search.config_file import make_config, read_toml
+from evolve.executors.choice import ExecutorChoice, ExecutorName
+from evolve.search.config import Config, in_sections, make_config, read_toml
 from evolve.search.driver import Options, drive
-from evolve.search.plan import plan_resume, plan_run
+from evolve.search.plan import Request, plan_resume, plan_run
 from evolve.search.result import Result
-from evolve.store.directory import DirectoryStore, new_directory
-from evolve.store.run import Checkpoint, StoredRun
+from evolve.store import open_store
+from evolve.store.base import RunStore
+from evolve.store.directory import new_directory
 
 AnyPath = str | PathLike[str]
+
+
+def minimize(
+    objective: Callable[..., Any],
+    genes: Mapping[str, Any],
+    *,
+    seed: int = 0,
+    evaluations: int | None = None,
+    seconds: float | None = None,
+    direction: str | Sequence[str] | None = None,
+    noisy: bool | None = None,
+    start: Sequence[Mapping[str, Any]] | None = None,
+    vectorized: bool | None = None,
+    population: int | None = None,
+    timeout: float | None = None,
+    out: AnyPath | None = None,
+    workers: int | None = None,
+    address: str | None = None,
+    callback: Callable[[Result], object] | None = None,
+    keep_scores: bool = False,
+    retry_failed: bool = False,
+    progress: bool = False,
+    **settings: Any,
+) -> Result:
+    """Find the genes for which `objective(genes)` is lowest.
+
+        result = evolve.minimize(
+            lambda g: (g["x"] - 1) ** 2 + g["n"],
+            {"x": evolve.Float(-5, 5), "n": evolve.Int(1, 9)},
+            evaluations=100,
+        )
+
+    Args:
+        objective: Takes a dict of genes, and a `seed` if it has that parameter. Returns a number,
+            a list of them, or a dict with "value", any "constraints" and any metrics.
+        genes: By name, a `Float`, `Int`, `Choice` or `Permutation`, or a value to pin.
+        seed: The same seed gives the same history.
+        evaluations: Stop after this many.
+        seconds: Stop after searching this long.
+        direction: "minimize" or "maximize", or a list with one for each objective.
+        noisy: The value is random, so the leaders are judged on repeats.
+        start: Individuals to evaluate first, each a dict of genes.
+        vectorized: The objective takes a dict of arrays, and returns an array.
+        population: The individuals in a generation, which is how many can run at once.
+        timeout: Seconds after which an evaluation is killed. It runs on Ray then.
+        out: A directory to keep the run in. The same call continues it.
+        workers: Evaluate on Ray, with this many workers. By default, in this process.
+        address: Evaluate on the Ray cluster at this HOST:PORT.
+        callback: Gets the result so far after each generation. True stops the search.
+        keep_scores: Continue the run in `out` although the objective has changed.
+        retry_failed: Let individuals that failed in that run be tried again.
+        progress: Show a progress bar.
+        **settings: Any other key of the config, without its section, such as `patience`.
+
+    Raises:
+        InputError: An argument cannot be used. Nothing was changed.
+        RunFailed: The search cannot go on. Its `result` is the best so far.
+    """
+    settings |= {"evaluations": evaluations, "seconds": seconds, "timeout": timeout}
+    settings |= {"direction": direction, "noisy": noisy, "start": start}
+    sections = in_sections({**settings, "vectorized": vectorized, "population": population})
+    sections["problem"] = {
+        "kind": "function",
+        "objective": objective,
+        **sections.get("problem", {}),
+    }
+    config = make_config({"seed": seed, "genes": genes, **sections}, {}, Path())
+    is_on_ray = workers is not None or address or config.evaluation.has_limits
+    executor = ExecutorChoice("ray" if is_on_ray else "inline", workers, address)
+    options = Options(
+        executor,
+        progress,
+        callback,
+        is_temporary=out is None,
+        continued_by="make the same call again",
+    )
+    # A temporary run is on disk too, so that memory stays flat however long it is.
+    with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as directory:
+        return run_config(
+            config, open_store(directory), options, Request(keep_scores, retry_failed)
+        )
 
 
 def run(
@@ -32,17 +115,25 @@ def run(
 
         result = evolve.run("configs/wavelet-paper.toml", overrides={"stop.generations": 50})
 
-    `config` is a TOML file or the same as a dict; with none, the search is on the paper's signal.
+    Args:
+        config: A TOML file, or the same as a dict. By default, a search on the paper's signal.
+        out: The run's directory. By default, a new one under runs/.
+        seed: In place of the config's.
+        overrides: Settings to change, by their dotted keys. None restores a default.
+        executor: "inline", "ray", or "auto", which moves to Ray when that saves time.
+        workers: Ray's workers. By default, one for each CPU.
+        address: The HOST:PORT of a Ray cluster to join.
+        progress: Show a progress bar.
     """
-    overrides = _seeded(overrides, seed)
+    overrides = _with_seed(overrides, seed)
     if config is None or isinstance(config, Mapping):
         checked = make_config(config or {}, overrides, Path())
         name: str = checked.problem.kind
     else:
         path = Path(config)
         checked, name = make_config(read_toml(path), overrides, path.parent), path.stem
-    options = Options(Placement(executor, workers, address), progress)
-    return run_config(checked, new_directory(name) if out is None else Path(out), options)
+    options = Options(ExecutorChoice(executor, workers, address), progress)
+    return run_config(checked, open_store(new_directory(name) if out is None else out), options)
 
 
 def fit(
@@ -58,30 +149,21 @@ def fit(
     progress: bool = False,
     **settings: Any,
 ) -> Result:
-    """Design a wavelet model of a table's targets. It is a run, which keeps its `config.toml`.
+    """Design a wavelet model of a table. It is a run, which keeps its `config.toml`.
 
         result = evolve.fit("engine.csv", "torque", exclude="serial", max_parameters=200)
 
-    `settings` are those of [problem].
+    Args:
+        table: A text file or a spreadsheet.
+        targets: The column to predict, or several.
+        out, seed, overrides, executor, workers, address, progress: As for `run`.
+        **settings: Keys of the config's [problem], such as `inputs`, `series` or `missing`.
     """
     given = {key: value for key, value in settings.items() if value is not None}
     document = {"problem": {"data": table, "targets": targets, **given}}
-    config = make_config(document, _seeded(overrides, seed), Path())
-    options = Options(Placement(executor, workers, address), progress, saves_config=True)
-    return run_config(config, Path(out or new_directory(Path(table).stem)), options)
-
-
-def _seeded(overrides: Mapping[str, Any] | None, seed: int | None) -> dict[str, Any]:
-    return {**(overrides or {}), **({} if seed is None else {"seed": seed})}
-
-
-def run_config(config: Config, directory: Path, options: Options) -> Result:
-    store = DirectoryStore(directory)
-    with store.lease():
-        earlier = StoredRun(store) if store.exists() else None
-        saved = earlier.checkpoint() if earlier else Checkpoint()
-        plan = plan_run(config, store, earlier, saved, options.keep_scores, options.retry_failed)
-        return drive(store, earlier, saved, plan, options)
+    config = make_config(document, _with_seed(overrides, seed), Path())
+    options = Options(ExecutorChoice(executor, workers, address), progress, saves_config=True)
+    return run_config(config, open_store(out or new_directory(Path(table).stem)), options)
 
 
 def resume(
@@ -96,13 +178,35 @@ def resume(
     finish: bool = False,
     progress: bool = False,
 ) -> Result:
-    """Continue a run. `overrides` may change [stop], [evaluation], and where its files are."""
-    store = DirectoryStore(directory)
-    placement = Placement(executor, workers, address)
-    options = Options(placement, progress, keep_scores, retry_failed, finish)
-    store.load("sessions")  # refuses a directory that holds no run
+    """Continue a run that was stopped, or extend a finished one.
+
+        result = evolve.resume("runs/a", overrides={"stop.evaluations": 2000})
+
+    Args:
+        directory: The run.
+        overrides: Changes to [stop], to [evaluation], or to where its files are.
+        executor, workers, address, progress: As for `run`.
+        keep_scores: Go on although the objective or the data have changed.
+        retry_failed: Let individuals that failed be tried again.
+        finish: Search no further, and build the model from the best so far.
+    """
+    store, options = (
+        open_store(directory),
+        Options(ExecutorChoice(executor, workers, address), progress),
+    )
+    store.load("sessions")  # refuses a place that holds no run
     with store.lease():
-        earlier = StoredRun(store)
-        saved = earlier.checkpoint()
-        plan = plan_resume(overrides or {}, store, earlier, saved, keep_scores, retry_failed)
-        return drive(store, earlier, saved, plan, options)
+        return drive(
+            plan_resume(overrides or {}, store, Request(keep_scores, retry_failed, finish)), options
+        )
+
+
+def run_config(
+    config: Config, store: RunStore, options: Options, request: Request | None = None
+) -> Result:
+    with store.lease():
+        return drive(plan_run(config, store, request or Request()), options)
+
+
+def _with_seed(overrides: Mapping[str, Any] | None, seed: int | None) -> dict[str, Any]:
+    return {**(overrides or {}), **({} if seed is None else {"seed": seed})}

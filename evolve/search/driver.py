@@ -1,34 +1,32 @@
-"""One driver's turn at a run: search, make the most of the winner, and say how it ended."""
+"""One session of a run: it takes a plan, searches, finishes, and says how it ended."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from heapq import nsmallest
-from operator import itemgetter
+from functools import partial
+from typing import Any
 
-import numpy as np
-
-from evolve.errors import InputError, Interrupted, RunFailed
-from evolve.executors.placement import Placement
-from evolve.executors.threads import limited_threads
-from evolve.ga.space import Description
-from evolve.report.progress import Progress, show_progress
-from evolve.search.breeder import Breeder
-from evolve.search.config_file import to_toml
-from evolve.search.finishing import Finisher
+from evolve.errors import Interrupted, RunFailed
+from evolve.executors.base import Executor
+from evolve.executors.choice import ExecutorChoice
+from evolve.ga.engine import Engine
+from evolve.ga.results import Best, Totals
+from evolve.problems.base import Problem
+from evolve.report.progress import show_progress
+from evolve.sandbox.environment import limited_threads
+from evolve.search.config import to_toml
+from evolve.search.finishing import WinnerFiles, save_artifacts
+from evolve.search.listeners import Callback, Listener, RemainingWork, WorkerUsage
 from evolve.search.loop import Search
-from evolve.search.plan import Plan, to_keep_scores
-from evolve.search.recheck import Recheck
+from evolve.search.plan import Plan
 from evolve.search.result import Result
-from evolve.search.stopping import StopRules
-from evolve.search.verification import Trust, Verifier
+from evolve.search.stopping import Stop, StopReason, StopRules
+from evolve.search.verification import Verifier
 from evolve.signals import check_signals, interruptible
 from evolve.store.base import CONFIG_FILE
-from evolve.store.directory import DirectoryStore
 from evolve.store.recorder import Recorder
-from evolve.store.records import Outcome
-from evolve.store.run import Checkpoint, StoredRun, continuation
+from evolve.store.run import StoredRun, continuation
 
 log = logging.getLogger(__name__)
 
@@ -37,229 +35,167 @@ INTERRUPTED_PATIENCE_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Options:
-    """What a command asks of this one session."""
+    """How a session runs. None of this changes the history."""
 
-    placement: Placement
+    executor: ExecutorChoice
     progress: bool = False
-    keep_scores: bool = False
-    retry_failed: bool = False
-    finish: bool = False
-    is_temporary: bool = False  # nobody will see the directory
+    callback: Callable[[Result], object] | None = None
+    is_temporary: bool = False  # nobody will see the store
     saves_config: bool = False  # the user has no file of it
     continued_by: str | None = None  # if not by `evolve resume`
-    callback: Callable[[Result], object] | None = None
+    build_problem: Callable[[], Problem] | None = None  # in place of the one in the config
 
 
-def drive(
-    store: DirectoryStore,
-    earlier: StoredRun | None,
-    saved: Checkpoint,
-    plan: Plan,
-    options: Options,
-) -> Result:
+def drive(plan: Plan, options: Options) -> Result:
+    """The caller holds the store's lease."""
     config = plan.config
-    if options.finish and not saved.has_success:
-        raise InputError(f"{store.name} has no best individual yet. Resume it without --finish.")
-    if starts_over := plan.starts_over:
-        saved = Checkpoint()
-    facts = {} if starts_over or not earlier else earlier.facts
     with interruptible(), limited_threads(config.evaluation.cpus):
-        problem = config.problem.build(config.seed, config.genes)
-        genes = problem.space.describe()
-        breeder = Breeder(config.ga, problem, config.seed)
-        stop = StopRules.of(config.stop, problem, plan.retried)
-        watcher = _Watcher(options, genes)
-        executor = options.placement.open(problem, config.evaluation, watcher.generations_left)
+        build = options.build_problem or partial(config.problem.build, config.seed, config.genes)
+        problem, remaining = build(), RemainingWork()
+        executor = options.executor.open(problem, config.evaluation, lambda: remaining.generations)
         with closing(executor):
-            breeder.restore(saved, plan.retried)
-            while len(breeder.open) <= config.ga.overlap:
-                breeder.ask()
-            trust = Trust(**facts.get("recheck", {}))
-            if options.keep_scores and saved.has_success:
-                trust = Trust(
-                    breeder.open[-1].number + 1, saved.shown.seconds, saved.shown.evaluations
+            session = _Session(plan, options, problem, executor)
+            with session.recording_how_it_ends():
+                reason = session.search(remaining)
+                return session.finish(reason)
+
+
+class _Session:
+    def __init__(self, plan: Plan, options: Options, problem: Problem, executor: Executor) -> None:
+        """All that can refuse the session comes before the recorder, which starts to write."""
+        self._plan, self._options, self._problem, self._executor = plan, options, problem, executor
+        config, earlier = plan.config, plan.continued
+        self._engine = engine = Engine(problem.spec, config.ga, config.seed)
+        stop = StopRules(config.stop, engine, problem.generations)
+        if earlier:
+            engine.restore(earlier.snapshot, earlier.closed_generations(), plan.stored.retried)
+        self._verifier = verifier = Verifier(plan, problem, engine, executor)
+        verifier.before_searching()
+
+        layout = {
+            "genes": problem.space.to_stored(),
+            "signs": list(problem.signs),
+            "value_name": problem.value_name,
+        }
+        facts = {"plan": plan.stored.model_dump(mode="json"), "layout": layout, **verifier.facts}
+        asked = {**vars(options.executor), **vars(plan.request), "digests": plan.stored.digests}
+        self._recorder = recorder = Recorder(
+            plan.store, plan.earlier, facts, asked, starts_over=not earlier
+        )
+        self._files = WinnerFiles(plan, problem.signs, recorder)
+        shown = earlier.totals if earlier else Totals()
+        self._search = Search(
+            engine, problem, stop, executor, recorder, verifier, self._files, shown
+        )
+
+    def search(self, remaining: RemainingWork) -> StopReason:
+        plan, options, search = self._plan, self._options, self._search
+        if not options.is_temporary:
+            where = f", from generation {self._engine.totals.generations}" if plan.continued else ""
+            log.info(f"Running in {plan.store.name}{where}.")
+        if options.saves_config:
+            plan.store.write_files({CONFIG_FILE: to_toml(plan.config).encode()})
+        if plan.request.finish:
+            search.show_open_generations(plan.config.stop.evaluations or float("inf"))
+            return search.end(StopReason(Stop.FINISH))
+
+        usage = WorkerUsage(self._problem.lanes, plan.config.ga.overlap)
+        with show_progress(options.progress) as display:
+            listeners: list[Listener] = [display, usage, remaining]
+            if callback := options.callback:
+                listeners.append(
+                    Callback(lambda totals: callback(self._result(totals)), search.shown)
                 )
-            recheck = Recheck(executor, problem.is_vectorized, trust.first_generation)
-            known = {
-                path: plan.digests[label]
-                for label, path in config.problem.sources().items()
-                if label in plan.digests
-            }
-            remedy = f"Restore it, or start a new run. {to_keep_scores(store)}"
-            if plan.has_new_pattern:
-                remedy = "The new problem.pattern finds other scores, so start a new run with it."
-            verifier = Verifier(recheck, problem, trust, config.evaluation.recheck, remedy, known)
-            if earlier and saved.has_success and problem.is_foreign:
-                recheck.platforms.update(earlier.platforms)
-                for generation in earlier.generations(trust.first_generation):
-                    if generation.number >= saved.tally.generations or not recheck.wants_references:
-                        break
-                    recheck.remember(generation.number, generation.genes, generation.outcomes)
-                for oldest in breeder.open:
-                    if oldest.number >= trust.first_generation:
-                        recheck.remember(oldest.number, oldest.genes, oldest.outcomes)
-                verifier.before_resuming(saved.shown, earlier.state == "finished", plan.is_suspect)
+            reason = search.run(listeners)
+        if advice := usage.advice():
+            self._recorder.save_facts(usage=advice)
+        if plan.continued and not search.evaluations:
+            remedy = "" if reason.limit is None else " To search on, raise that limit."
+            log.warning(
+                f"Nothing new was evaluated: this is the result in {plan.store.name}. "
+                f"{reason}{remedy}"
+            )
+        return reason
 
-            flags = {
-                name: getattr(options, name) for name in ("keep_scores", "retry_failed", "finish")
-            }
-            asked = {**vars(options.placement), **flags, "digests": plan.digests}
-            first_facts = {"plan": plan.model_dump(mode="json"), "layout": breeder.layout}
-            recorder = Recorder(store, earlier, first_facts | verifier.facts, asked, starts_over)
+    def finish(self, reason: StopReason) -> Result:
+        plan, problem, recorder, search = self._plan, self._problem, self._recorder, self._search
+        totals = search.shown
+        if search.evaluations or not plan.was_finished:
+            totals = self._verifier.after_searching(totals, reason, recorder)
+        best = totals.best
+        assert best
+        files = partial(self._files.of, best)
+        if problem.writes_files and problem.is_noisy:  # it won on many evaluations, not on one
+            files = partial(self._verifier.recheck.files_of, best)
+        else:
+            self._executor.close()
+        runners_up = [
+            row for row in self._engine.finalists(search.shown_open) if row != best["row"]
+        ]
+        winners: list[Any] = [best["row"], *runners_up][: problem.finalists]
+        save_artifacts(plan, problem, winners, files, recorder)
+        self._executor.close()
+        recorder.commit()
+        run = StoredRun(plan.store)
+        if not self._options.is_temporary:
+            from evolve.report.plots import draw_pictures  # Matplotlib is slow to import
 
-            def save_outputs() -> None:
-                recorder.save_facts(plan=plan.without(verifier.outputs).model_dump(mode="json"))
+            draw_pictures(run)
+        check_signals()
+        recorder.end("finished", str(reason))
+        _warn_if_infeasible(best)
+        directory = None if self._options.is_temporary else plan.store.directory
+        return replace(
+            self._result(totals), metrics=run.metrics, directory=directory, reason=str(reason)
+        )
 
-            search = Search(
-                breeder, problem, stop, config.ga.overlap, saved, recorder, verifier, save_outputs
+    @contextmanager
+    def recording_how_it_ends(self) -> Iterator[None]:
+        try:
+            try:
+                yield
+            except BaseException:
+                check_signals()  # the exception may be what a library made of a signal
+                raise
+        except KeyboardInterrupt as interruption:
+            self._recorder.end("interrupted", str(interruption), INTERRUPTED_PATIENCE_SECONDS)
+            self._hand_over_best_so_far(interruption)
+            if not self._options.is_temporary:
+                command = self._options.continued_by or continuation(self._plan.store)
+                log.warning(f"Saved. To continue: {command}")
+            raise
+        except BaseException as error:
+            with suppress(RunFailed):  # a full disk cannot take the news either
+                self._recorder.end("failed", str(error))
+            self._hand_over_best_so_far(error)
+            raise
+        finally:
+            self._recorder.close()
+
+    def _hand_over_best_so_far(self, error: BaseException) -> None:
+        if not (totals := self._search.so_far()).best:
+            return
+        result = self._result(totals)
+        if isinstance(error, Interrupted | RunFailed):
+            error.result = result
+        if self._options.is_temporary:
+            log.warning(
+                f"The best so far is {result.value!r}, at {result.genes}. "
+                "With out=, a search can be continued."
             )
 
-            def so_far() -> Result | None:
-                tally = search.so_far()
-                return Result.of(tally, genes) if tally.best else None
+    def _result(self, totals: Totals) -> Result:
+        return Result.of(totals, self._problem.space)
 
-            with _session(store, recorder, options, so_far):
-                where = f", from generation {saved.tally.generations}" if facts else ""
-                if not options.is_temporary:
-                    log.info(f"Running in {store.name}{where}.")
-                if options.saves_config:
-                    store.write_files({CONFIG_FILE: to_toml(config).encode()})
-                if options.finish:
-                    reason = "Asked to finish."
-                    search.show_open_generations()
-                else:
-                    with show_progress(options.progress) as watcher.display:
-                        reason = search.run(executor, watcher.watch)
-                    if not search.evaluated and facts:
-                        log.warning(
-                            f"Nothing new was evaluated: this is the result in {store.name}. "
-                            f"{reason}" + " To search on, raise that limit." * ("stop." in reason)
-                        )
-                shown = search.shown
-                if search.evaluated or (earlier and earlier.state != "finished"):
-                    try:
-                        limit = config.stop.seconds if "stop.seconds" in reason else None
-                        shown = search.shown = verifier.after_searching(shown, limit)
-                    finally:
-                        recorder.save_facts(tally=vars(shown), **verifier.facts)
-                if advice := search.usage.advice():
-                    recorder.save_facts(usage=advice)
-                best = shown.best
-                assert best
-                winners = [best["row"]]
-                if problem.finalists > 1:
-                    recorder.commit()
-                    winners = _leaders(StoredRun(store), problem.finalists)
-                if not problem.is_foreign:
-                    executor.close()
 
-                def files() -> bytes | None:
-                    if problem.writes_files and problem.is_noisy:  # it won on many evaluations
-                        return recheck.files_of(best)
-                    return search.keepsakes.files_of(best)
-
-                product = facts.get("product", {})
-                Finisher(store, product, saved, recorder, best, winners, plan.digests).finish(
-                    problem, files
-                )
-                executor.close()
-                if not options.is_temporary:
-                    from evolve.report.plots import draw_pictures  # Matplotlib is slow to import
-
-                    draw_pictures(StoredRun(store))
-                check_signals()
-                recorder.end("finished", reason)
-    if problem.is_foreign and recheck.are_all_equal and best["values"] == recheck.first_values:
-        log.warning(
-            f"The first individuals and the best all scored {best['values'][0]:g}. "
-            "Does the score depend on the genes?"
-        )
-    if best["metrics"].get("feasible") == 0 or best["metrics"].get("violation", 0) not in (0, ""):
-        log.warning(
-            'The metrics of the best individual say that it is infeasible. Only "constraints" '
-            "steer the search: return numbers there that must not exceed 0."
-        )
+def _warn_if_infeasible(best: Best) -> None:
     if best["violation"]:
         log.warning(
             "No individual met the constraints. "
             f"The result is the nearest, which misses by {best['violation']:.6g}."
         )
-    result = Result.of(shown, genes, None if options.is_temporary else store.directory, reason)
-    return replace(result, metrics=StoredRun(store).metrics)
-
-
-def _leaders(run: StoredRun, count: int) -> list[list[float | None]]:
-    """The genes of the individuals with the best first value. Of equals, the earlier."""
-    found = (
-        (run.layout["signs"][0] * outcome["values"][0], genes)
-        for generation in run.generations()
-        for outcome, genes in zip(generation.outcomes, generation.genes, strict=True)
-        if outcome["status"] == Outcome.OK
-    )
-    return [genes.tolist() for _, genes in nsmallest(count, found, key=itemgetter(0))]
-
-
-class _Watcher:
-    """Sees each turn of the loop, for the signals, the display, the callback and the executor."""
-
-    display: Callable[[Progress], None]
-
-    def __init__(self, options: Options, genes: Sequence[Description]) -> None:
-        self._callback, self._genes = options.callback, genes
-        self._latest: Progress | None = None
-
-    def watch(self, progress: Progress) -> str | None:
-        check_signals()
-        self.display(progress)
-        earlier, self._latest = self._latest, progress
-        is_new = earlier and progress.tally is not earlier.tally
-        if is_new and self._callback and progress.tally.best:
-            answer = self._callback(Result.of(progress.tally, self._genes))
-            if answer is True or answer is np.True_:  # and not, say, the count that `write` returns
-                return "The callback asked to stop."
-        return None
-
-    def generations_left(self) -> float:
-        """An estimate. With no certain stop, as many again as there have been."""
-        assert self._latest
-        so_far, share = self._latest.generations, self._latest.share_done
-        return so_far * (1 / share - 1) if share else so_far
-
-
-@contextmanager
-def _session(
-    store: DirectoryStore,
-    recorder: Recorder,
-    options: Options,
-    so_far: Callable[[], Result | None],
-) -> Iterator[None]:
-    try:
-        try:
-            yield
-        except BaseException:
-            check_signals()
-            raise
-    except KeyboardInterrupt as interruption:
-        recorder.end("interrupted", str(interruption), INTERRUPTED_PATIENCE_SECONDS)
-        result = so_far()
-        if isinstance(interruption, Interrupted):
-            interruption.result = result
-        if not options.is_temporary:
-            log.warning(f"Saved. To continue: {options.continued_by or continuation(store)}")
-        elif result:
-            log.warning(
-                f"The best so far is {result.value!r}, at {result.genes}. "
-                "It is the `result` of this exception. With out=, a search can be continued."
-            )
-        raise
-    except BaseException as error:
-        with suppress(RunFailed):  # a full disk cannot take the news either
-            recorder.end("failed", str(error))
-        result = so_far()
-        if isinstance(error, RunFailed):
-            error.result = result
-        if result and options.is_temporary:
-            log.warning(f"The best so far is {result.value!r}, at {result.genes}.")
-        raise
-    finally:
-        recorder.close()
+    elif best["metrics"].get("feasible") == 0 or best["metrics"].get("violation"):
+        log.warning(
+            'The metrics of the best individual say that it is infeasible. Only "constraints" '
+            "steer the search: return numbers there that must not exceed 0."
+        )

@@ -1,69 +1,112 @@
-"""Making the most of the winner: its model, its files and the run's pictures."""
+"""Making the most of the winner: its model, and the files that its evaluation wrote."""
 
 import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from evolve.arrays import Arrays
+from evolve.evaluation import Batch
+from evolve.ga.results import Best, Results
 from evolve.networks.model_file import to_json
 from evolve.problems.base import Problem
-from evolve.store.base import MODEL_FILE, WINNER_FOLDER, RunStore
+from evolve.search.plan import Plan
+from evolve.store.base import MODEL_FILE, WINNER_FOLDER
 from evolve.store.recorder import Recorder
-from evolve.store.records import Best
-from evolve.store.run import Checkpoint
+
+# The names of arrays in the store.
+WINNER_FILES, LEADER_FILES, CHECKPOINT = "files/winner", "files/{}", "notebook/{}"
+
+
+def save_artifacts(
+    plan: Plan,
+    problem: Problem,
+    winners: Sequence[Sequence[float | None]],
+    files: Callable[[], bytes | None],
+    recorder: Recorder,
+) -> None:
+    """`winners` has the rows of the best and any runners-up. What is stored already is kept."""
+    winner = _digest(json.dumps([winners, plan.stored.digests]).encode())
+    earlier, model = plan.facts.get("product", {}), plan.store.read_file(MODEL_FILE)
+    if earlier.get("winner") == winner and earlier["model"] == (model and _digest(model)):
+        return
+    checkpoints = _Checkpoints(winner, plan.arrays, recorder)
+    artifacts = problem.finish(np.array(winners, dtype=np.float64), checkpoints)
+    model = to_json(artifacts.model).encode() if artifacts.model else None
+    if model:
+        plan.store.write_files({MODEL_FILE: model})
+    if packed := files():
+        archive = zipfile.ZipFile(io.BytesIO(packed))
+        unpacked = {f"{WINNER_FOLDER}/{name}": archive.read(name) for name in archive.namelist()}
+        plan.store.write_files(unpacked, replacing=WINNER_FOLDER)
+    made: dict[str, Any] = {"winner": winner, "row": winners[0], "model": model and _digest(model)}
+    made |= {"metrics": artifacts.metrics, "table": artifacts.table}
+    recorder.save_facts(product=made, figures=artifacts.figures)
 
 
 @dataclass(frozen=True)
-class Finisher:
-    """Also the problem's `Checkpoints`. Pages that were written for another winner are ignored."""
+class _Checkpoints:
+    """Of the final training. Those that were saved for another winner are ignored."""
 
-    store: RunStore
-    earlier: dict[str, Any]  # the product that is stored
-    saved: Checkpoint
+    winner: str
+    saved: Mapping[str, Arrays]
     recorder: Recorder
-    best: Best
-    winners: list[list[float | None]]  # the genes of the best, and of any runners-up
-    digests: dict[str, str]
-
-    @cached_property
-    def _winner(self) -> str:
-        return _digest(json.dumps([self.winners, self.digests]).encode())
-
-    def finish(self, problem: Problem, files: Callable[[], bytes | None]) -> None:
-        saved_model = self.store.read_file(MODEL_FILE)
-        digest = None if saved_model is None else _digest(saved_model)
-        if self.earlier.get("winner") != self._winner or self.earlier["model"] != digest:
-            product = problem.finish(np.array(self.winners, dtype=np.float64), self)
-            model = product.model and to_json(product.model).encode()
-            if model:
-                self.store.write_files({MODEL_FILE: model})
-            if packed := files():
-                archive = zipfile.ZipFile(io.BytesIO(packed))
-                unpacked = {f"{WINNER_FOLDER}/{n}": archive.read(n) for n in archive.namelist()}
-                self.store.write_files(unpacked, replacing=WINNER_FOLDER)
-            facts = {
-                "winner": self._winner,
-                "row": self.best["row"],
-                "model": model and _digest(model),
-                "metrics": product.metrics,
-                "table": product.table,
-            }
-            self.recorder.save_facts(product=facts, figures=product.figures)
-        self.recorder.commit()
 
     def load(self, name: str) -> Arrays | None:
-        page = dict(self.saved.arrays.get(f"notebook/{name}", {}))
-        return page if page.pop("winner", None) == self._winner else None
+        arrays = dict(self.saved.get(CHECKPOINT.format(name), {}))
+        return arrays if arrays.pop("winner", None) == self.winner else None
 
     def save(self, name: str, arrays: Arrays) -> None:
-        self.recorder.save_arrays(f"notebook/{name}", {**arrays, "winner": np.array(self._winner)})
+        self.recorder.save_arrays(
+            CHECKPOINT.format(name), {**arrays, "winner": np.array(self.winner)}
+        )
+
+
+class WinnerFiles:
+    """Only the leader of an open generation can become the best, so only its files are kept."""
+
+    def __init__(self, plan: Plan, signs: Sequence[float], recorder: Recorder) -> None:
+        self._recorder, self._signs, self._slots = recorder, signs, plan.config.ga.overlap + 1
+        self._kept = {name: kept for name, kept in plan.arrays.items() if name.startswith("files/")}
+
+    def offer(self, batch: Batch, results: Results) -> None:
+        for index, packed in results.files.items():
+            # A later generation takes the slot over; within one, the better and then the earlier.
+            rank = [
+                -batch.generation,
+                *results.sort_key(index, self._signs),
+                batch.positions[index],
+            ]
+            slot = self._slot(batch.generation)
+            if slot not in self._kept or rank < self._kept[slot]["rank"].tolist():
+                self._keep(slot, {"rank": np.array(rank), "zip": np.frombuffer(packed, np.uint8)})
+
+    def keep_if_best(self, best: Best | None) -> None:
+        if self._kept and best and not self._holds(WINNER_FILES, best):
+            slot = self._slot(best["generation"])
+            if self._holds(slot, best):
+                self._keep(WINNER_FILES, self._kept[slot])
+
+    def of(self, best: Best) -> bytes | None:
+        return (
+            self._kept[WINNER_FILES]["zip"].tobytes() if self._holds(WINNER_FILES, best) else None
+        )
+
+    def _holds(self, name: str, best: Best) -> bool:
+        place = [-best["generation"], best["index"]]
+        return name in self._kept and self._kept[name]["rank"][[0, -1]].tolist() == place
+
+    def _slot(self, generation: int) -> str:
+        return LEADER_FILES.format(generation % self._slots)
+
+    def _keep(self, name: str, arrays: Arrays) -> None:
+        self._kept[name] = arrays
+        self._recorder.save_arrays(name, arrays)
 
 
 def _digest(content: bytes) -> str:

@@ -1,30 +1,39 @@
-"""What a run was asked to do, and what it is to do after a further command."""
+"""What a session is to do: from the command, and from what the run was asked to do before."""
 
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
+from evolve.arrays import Arrays
 from evolve.errors import InputError
-from evolve.ga.genes import OBJECT_KEY
+from evolve.ga.options import is_stored_object
 from evolve.problems.base import ProblemSettings
 from evolve.sandbox.files import digest_of
-from evolve.search.config import Config
-from evolve.search.config_file import make_config
+from evolve.search.config import Config, make_config
 from evolve.settings import Settings
 from evolve.store.base import RunStore
-from evolve.store.directory import DirectoryStore
-from evolve.store.run import Checkpoint, StoredRun, continuation
+from evolve.store.run import StoredRun, continuation
 
 log = logging.getLogger(__name__)
 
 ADJUSTABLE = {"stop", "evaluation"}
 
 
-class Plan(Settings):
+@dataclass(frozen=True)
+class Request:
+    keep_scores: bool = False
+    retry_failed: bool = False
+    finish: bool = False
+
+
+class StoredPlan(Settings):
+    """The part of a plan that lasts: the fact `plan`."""
+
     config: Config
     digests: dict[str, str]  # of the problem's sources, which are known by content, so may move
     directory: Path  # where the run was, to find files that moved along with it
@@ -32,30 +41,52 @@ class Plan(Settings):
     retried: int = 0  # this many of the run's first failures are left out of the cache
     code_digest: str = ""
     outputs: list[str] = []  # the labels of sources that the objective itself writes to
-    # For this session only.
-    starts_over: bool = Field(False, exclude=True)
-    is_suspect: bool = Field(False, exclude=True)  # something has changed that may not matter
-    has_new_pattern: bool = Field(False, exclude=True)
-
-    def without(self, outputs: Collection[Path]) -> Self:
-        labels = [label for label, path in self.config.problem.sources().items() if path in outputs]
-        return self.model_copy(update={"outputs": sorted({*self.outputs, *labels})})
 
 
-def plan_run(
-    config: Config,
-    store: DirectoryStore,
-    earlier: StoredRun | None,
-    saved: Checkpoint,
-    keep_scores: bool,
-    retry_failed: bool,
-) -> Plan:
+@dataclass(frozen=True)
+class Plan:
+    store: RunStore
+    stored: StoredPlan
+    request: Request
+    earlier: StoredRun | None  # what the store held
+    continued: StoredRun | None = None  # the same, unless the run starts over
+    has_changes: bool = False  # to its code or files, which may or may not change its scores
+    has_new_pattern: bool = False
+
+    @property
+    def config(self) -> Config:
+        return self.stored.config
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        return self.continued.facts if self.continued else {}
+
+    @property
+    def arrays(self) -> Mapping[str, Arrays]:
+        return self.continued.arrays if self.continued else {}
+
+    @property
+    def was_finished(self) -> bool:
+        return self.continued is not None and self.continued.state == "finished"
+
+    @property
+    def remedy(self) -> str:
+        """For a user whose objective has changed."""
+        if self.has_new_pattern:
+            return "The new problem.pattern finds other scores, so start a new run with it."
+        return (
+            "Restore it, or start a new run. To go on with the old scores all the same: "
+            f"{continuation(self.store)} --keep-scores (keep_scores=True in Python)"
+        )
+
+
+def plan_run(config: Config, store: RunStore, request: Request) -> Plan:
     """A `run` command changes only the settings that are new in it, so a requeue undoes nothing."""
-    asked = _adjustable(config)
+    asked, earlier = _adjustable(config), StoredRun(store) if store.exists() else None
     stored = _stored_plan(earlier) if earlier else None
-    differences = stored and _differences(stored.config, config)
-    if earlier is None or stored is None or (differences and not saved.has_success):
-        return _plan(config, store, [asked]).model_copy(update={"starts_over": True})
+    differences = _differences(stored.config, config) if stored else ""
+    if not earlier or not stored or (differences and not earlier.has_success):
+        return Plan(store, _new_plan(config, store, [asked]), request, earlier)
     if differences:
         raise InputError(
             f"{store.name} holds another search: {differences}. "
@@ -71,54 +102,88 @@ def plan_run(
     # The genes keep their stored order, which is part of the search.
     genes = {name: config.genes[name] for name in stored.config.genes}
     document = stored.config.model_dump() | {"problem": config.problem, "genes": genes}
-    retried = saved.tally.failures if retry_failed and saved.has_success else stored.retried
-    plan = _plan(make_config(document, changes, Path()), store, commands, retried)
-    return _checked(plan, stored, earlier, saved, keep_scores)
+    return _continuing(earlier, stored, make_config(document, changes, Path()), commands, request)
 
 
-def plan_resume(
-    overrides: Mapping[str, Any],
-    store: DirectoryStore,
-    earlier: StoredRun,
-    saved: Checkpoint,
-    keep_scores: bool,
-    retry_failed: bool,
-) -> Plan:
+def plan_resume(overrides: Mapping[str, Any], store: RunStore, request: Request) -> Plan:
+    earlier = StoredRun(store)
     stored = _stored_plan(earlier)
+    if request.finish and not earlier.has_success:
+        raise InputError(f"{store.name} has no best individual yet. Resume it without --finish.")
+    options = (
+        option for gene in stored.config.genes.values() for option in getattr(gene, "options", ())
+    )
+    if any(map(is_stored_object, options)):
+        raise InputError(
+            "This run's genes have Python objects as options. "
+            "Continue it by making the same call again, with the same `out`."
+        )
 
     def follow(path: Path) -> Path:
         """A file that is gone may have moved along with the run."""
-        moved = (store.directory / os.path.relpath(path, stored.directory)).resolve()
+        moved = (_place(store) / os.path.relpath(path, stored.directory)).resolve()
         return moved if moved.exists() and not path.exists() else path
 
     document = stored.config.model_dump()
     document["problem"] |= stored.config.problem.moved(follow)
     config = make_config(document, overrides, Path())
-    if repr(OBJECT_KEY) in repr(document["genes"]):
-        raise InputError(
-            "This run's genes have Python objects as options. "
-            "Continue it by making the same call again, with the same `out`."
-        )
-    if saved.has_success and (differences := _differences(stored.config, config)):
+    if earlier.has_success and (differences := _differences(stored.config, config)):
         raise InputError(
             f"That would make {store.name} another search: {differences}. "
             "Only [stop] and [evaluation] may change; for the rest, start a new run."
         )
-    retried = saved.tally.failures if retry_failed else stored.retried
-    plan = _plan(config, store, stored.commands, retried if saved.has_success else 0)
-    return _checked(plan, stored, earlier, saved, keep_scores)
+    return _continuing(earlier, stored, config, stored.commands, request)
 
 
-def to_keep_scores(store: RunStore) -> str:
-    return (
-        f"To go on with the old scores all the same: {continuation(store)} --keep-scores "
-        "(keep_scores=True in Python)"
+def _continuing(
+    earlier: StoredRun,
+    then: StoredPlan,
+    config: Config,
+    commands: list[dict[str, Any]],
+    request: Request,
+) -> Plan:
+    """Scores are kept only if the files that they came from are unchanged, or on request."""
+    now = _new_plan(config, earlier.store, commands)
+    ours, theirs = (
+        {label: digest for label, digest in own.digests.items() if label not in then.outputs}
+        for own in (now, then)
+    )
+    has_new_pattern = _pattern(config) != _pattern(then.config)
+    has_changes = has_new_pattern or (ours, now.code_digest) != (theirs, then.code_digest)
+    plan = Plan(earlier.store, now, request, earlier, None, has_changes, has_new_pattern)
+    if not earlier.has_success:
+        # It starts over, unless it was cut off while it looked for its first finite value.
+        was_looking = earlier.state == "interrupted" and earlier.totals.generations > 0
+        is_same = not has_changes and not _differences(then.config, config)
+        return replace(plan, continued=earlier) if was_looking and is_same else plan
+    # A file that has come or gone may be an output, so the recheck decides on those.
+    for label in sorted(label for label in ours.keys() & theirs if ours[label] != theirs[label])[
+        :1
+    ]:
+        changed = f"{config.problem.sources()[label]} (problem.{label})"
+        if not request.keep_scores:
+            raise InputError(
+                f"{changed} has changed since the run was scored with it. {plan.remedy}"
+            )
+        log.warning(f"{changed} has changed. Keeping the scores from before, as asked.")
+    retried = earlier.snapshot.totals.failures if request.retry_failed else then.retried
+    now = now.model_copy(update={"retried": retried, "outputs": then.outputs})
+    return replace(plan, stored=now, continued=earlier)
+
+
+def _new_plan(config: Config, store: RunStore, commands: list[dict[str, Any]]) -> StoredPlan:
+    return StoredPlan(
+        config=config,
+        digests=digests_of(config.problem),
+        code_digest=config.problem.code_digest(),
+        directory=_place(store),
+        commands=commands,
     )
 
 
-def _stored_plan(run: StoredRun) -> Plan:
+def _stored_plan(run: StoredRun) -> StoredPlan:
     try:
-        plan = Plan.model_validate(run.facts.get("plan"))
+        plan = StoredPlan.model_validate(run.facts.get("plan"))
     except ValidationError:
         raise InputError(f"{run.store.name} is damaged: its config cannot be read.") from None
     # A setting that is newer than the run had its default in each of the run's commands.
@@ -126,54 +191,8 @@ def _stored_plan(run: StoredRun) -> Plan:
     return plan.model_copy(update={"commands": [defaults | asked for asked in plan.commands]})
 
 
-def _plan(
-    config: Config, store: DirectoryStore, commands: list[dict[str, Any]], retried: int = 0
-) -> Plan:
-    return Plan(
-        config=config,
-        digests=digests_of(config.problem),
-        code_digest=config.problem.code_digest(),
-        directory=store.directory.resolve(),
-        commands=commands,
-        retried=retried,
-    )
-
-
-def _checked(
-    plan: Plan, stored: Plan, earlier: StoredRun, saved: Checkpoint, keep_scores: bool
-) -> Plan:
-    """Scores are kept only if the files that they came from are unchanged, or on request."""
-    now, then = (
-        {label: digest for label, digest in own.digests.items() if label not in stored.outputs}
-        for own in (plan, stored)
-    )
-    # A file that has come or gone may be an output, so the recheck decides on those.
-    labels = sorted(label for label in now.keys() & then.keys() if now[label] != then[label])
-    is_suspect = (now, plan.code_digest, _pattern(plan.config)) != (
-        then,
-        stored.code_digest,
-        _pattern(stored.config),
-    )
-    if labels and saved.has_success:
-        changed = f"{plan.config.problem.sources()[labels[0]]} (problem.{labels[0]})"
-        if not keep_scores:
-            raise InputError(
-                f"{changed} has changed since the run was scored with it. Restore it, or start a "
-                f"new run. {to_keep_scores(earlier.store)}"
-            )
-        log.warning(f"{changed} has changed. Keeping the scores from before, as asked.")
-    # A search that was cut off while it looked for its first finite value goes on looking.
-    is_looking = earlier.state == "interrupted" and saved.tally.generations > 0 and not is_suspect
-    is_looking = is_looking and not _differences(stored.config, plan.config)
-    starts_over = not saved.has_success and not is_looking
-    return plan.model_copy(
-        update={
-            "outputs": stored.outputs,
-            "is_suspect": is_suspect,
-            "has_new_pattern": _pattern(plan.config) != _pattern(stored.config),
-            "starts_over": starts_over,
-        }
-    )
+def _place(store: RunStore) -> Path:
+    return (store.directory or Path()).resolve()
 
 
 def digests_of(problem: ProblemSettings) -> dict[str, str]:

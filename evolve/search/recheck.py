@@ -6,18 +6,17 @@ evidence shows that an objective is random, or that it has stopped working altog
 
 import logging
 import math
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.evaluation import Batch, Evaluated, Results
+from evolve.evaluation import Batch, Evaluated
 from evolve.executors.base import Executor
-from evolve.ga.noise import LEAST_REPEATS
+from evolve.ga.noise import standard_error
+from evolve.ga.results import Best, Generation, Results, Status
 from evolve.signals import check_signals
-from evolve.store.records import Best, Outcome, Outcomes
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +50,11 @@ class Reference(NamedTuple):
 
     generation: int
     position: int
-    genes: Floats
+    row: Floats
     scores: Floats
 
 
-@dataclass
-class Finding:
+class Finding(NamedTuple):
     verdict: Verdict
     evidence: str = ""
 
@@ -86,24 +84,23 @@ class Recheck:
         """What one evaluation takes."""
         return float(np.mean(self._seconds)) if self._seconds else 0.0
 
-    @property
-    def first_values(self) -> list[float]:
-        return self._references[0].scores[:-1].tolist()
+    def has_only_seen(self, best: Best) -> bool:
+        """Whether many references all have this one's scores."""
+        is_same = [
+            np.array_equal(other.scores, _reference_to(best).scores) for other in self._references
+        ]
+        return len(is_same) >= MOVED_SCORES and all(is_same)
 
-    @property
-    def are_all_equal(self) -> bool:
-        distinct = {reference.scores.tobytes() for reference in self._references}
-        return len(self._references) >= MOVED_SCORES and len(distinct) == 1
-
-    def remember(self, generation: int, genes: Floats, outcomes: Outcomes) -> None:
+    def remember(self, generation: Generation) -> None:
         """Keep the first successes. Nothing chose them, so luck has not flattered their scores."""
-        for row in np.flatnonzero(outcomes["status"] == Outcome.OK)[:REFERENCES]:
-            if self.wants_references:
-                outcome = outcomes[row]
-                scores = np.append(outcome["values"], outcome["violation"])
-                position = int(outcome["position"])
-                self._references.append(Reference(generation, position, genes[row], scores))
-                self._seconds.append(float(outcome["seconds"]))
+        is_ok = generation.outcomes["status"] == Status.OK
+        for index in np.flatnonzero(is_ok)[: REFERENCES - len(self._references)]:
+            outcome, row = generation.outcomes[index], generation.rows[index]
+            scores = np.append(outcome["values"], outcome["violation"])
+            self._references.append(
+                Reference(generation.number, int(outcome["position"]), row, scores)
+            )
+            self._seconds.append(float(outcome["seconds"]))
 
     def compare(
         self,
@@ -160,11 +157,11 @@ class Recheck:
 
     def _moved_mean(self, best: Best) -> str | None:
         """A best whose value is a mean of several tries comes with the size of its noise."""
-        if not best.get("is_mean") or best["generation"] < self._first_generation:
+        if (error := standard_error(best)) is None or best["generation"] < self._first_generation:
             return None
-        repeats, error = (float(best["metrics"][key]) for key in ("repeats", "standard_error"))
-        reference, reach = _reference_to(best), MEAN_MOVED_DEVIATIONS * error * math.sqrt(repeats)
-        for turn in range(STEADY_TRIES if repeats >= LEAST_REPEATS else 0):
+        deviation = error * math.sqrt(float(best["metrics"]["repeats"]))
+        reference, reach = _reference_to(best), MEAN_MOVED_DEVIATIONS * deviation
+        for turn in range(STEADY_TRIES):
             results = self._score(self._batch(reference, generation=-3 - turn))
             gap = abs(results.values[0, 0] - best["values"][0])
             if results.causes or gap <= reach or self._agree(_scores(results), reference.scores):
@@ -186,16 +183,16 @@ class Recheck:
     def fresh_scores(self, best: Best, seconds: float) -> Floats:
         """Of the best individual, with new seeds: a row for each try that succeeded."""
         count = int(np.clip(seconds / max(self.seconds, 1e-9), 1, MEAN_REPEATS))
-        genes = np.tile(_reference_to(best).genes, (count, 1))
+        genes = np.tile(_reference_to(best).row, (count, 1))
         results = self._score(
             Batch(-2, np.arange(count), genes, (-math.inf,), self.score_label, True)
         )
-        rows = [_scores(results.row(row)) for row in range(count) if row not in results.causes]
+        rows = [_scores(results.one(row)) for row in range(count) if row not in results.causes]
         return np.reshape(rows, (len(rows), len(best["values"]) + 1))
 
     def files_of(self, best: Best) -> bytes | None:
         """What a command writes for this individual, within the limits of any evaluation."""
-        results = self._score(self._batch(_reference_to(best), record=math.inf))
+        results = self._score(self._batch(_reference_to(best), to_beat=math.inf))
         if results.causes:
             log.warning(
                 f"The winner failed when run again, so its files are missing: {results.causes[0]}"
@@ -228,12 +225,12 @@ class Recheck:
         return bool(np.allclose(ours, theirs, relative, absolute * min(1.0, usual)))
 
     def _batch(
-        self, reference: Reference, generation: int | None = None, record: float = -math.inf
+        self, reference: Reference, generation: int | None = None, to_beat: float = -math.inf
     ) -> Batch:
         """Its own generation and position give it the seed that it had."""
         number = reference.generation if generation is None else generation
-        position, genes = np.array([reference.position]), reference.genes[None]
-        return Batch(number, position, genes, (record,), self.score_label, is_recheck=True)
+        position, genes = np.array([reference.position]), reference.row[None]
+        return Batch(number, position, genes, (to_beat,), self.score_label, is_recheck=True)
 
     def _score_once(self, reference: Reference, tries: int) -> Results:
         results = self._score(self._batch(reference))
@@ -261,7 +258,7 @@ def _reference_to(best: Best) -> Reference:
 
 
 def _scores(results: Results) -> Floats:
-    return np.append(results.values[0], 0 if results.violations is None else results.violations[0])
+    return np.append(results.values[0], results.violation(0))
 
 
 def _id(reference: Reference) -> str:

@@ -2,17 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from enum import Enum
 
 from pydantic import Field
 
 from evolve.errors import InputError
-from evolve.ga.noise import LEAST_REPEATS
-from evolve.problems.base import Problem
+from evolve.ga.engine import IDLE_GENERATIONS, Engine
 from evolve.settings import Settings
-from evolve.store.records import Tally
-
-IDLE_GENERATIONS = 1000
 
 
 class StopSettings(Settings):
@@ -28,66 +24,64 @@ class StopSettings(Settings):
     """Stop after this many generations with no better best."""
 
 
+class Stop(Enum):
+    GENERATIONS = "Reached stop.generations = {}."
+    EVALUATIONS = "Reached stop.evaluations = {}."
+    SECONDS = "Reached stop.seconds = {:g}."
+    VALUE = "Reached stop.value = {:g}."
+    PATIENCE = "Reached stop.patience = {}."
+    EXHAUSTED = "Every possible individual has been evaluated."
+    IDLE = f"The last {IDLE_GENERATIONS} generations bred nothing new."
+    CALLBACK = "The callback asked to stop."
+    FINISH = "Asked to finish."
+
+
 @dataclass(frozen=True)
+class StopReason:
+    kind: Stop
+    limit: float | None = None  # the setting that was reached, if one was
+
+    def __str__(self) -> str:
+        return self.kind.value.format(self.limit)
+
+
 class StopRules:
-    settings: StopSettings
-    sign: float  # 1 to minimise, -1 to maximise
-    possible_evaluations: float  # after this many, the space is exhausted
-    is_noisy: bool
-    usual_generations: int
-
-    @classmethod
-    def of(cls, settings: StopSettings, problem: Problem, retried: int) -> Self:
-        if problem.objectives > 1 and (settings.value is not None or settings.patience):
+    def __init__(self, settings: StopSettings, engine: Engine, usual_generations: int) -> None:
+        if engine.spec.objectives > 1 and (settings.value is not None or settings.patience):
             raise InputError("stop.value and stop.patience need a single objective.")
-        possible = problem.possible_evaluations + retried
-        return cls(settings, problem.signs[0], possible, problem.is_noisy, problem.generations)
+        self._settings, self._engine = settings, engine
+        has_rule = any(rule is not None for rule in vars(settings).values())
+        self._generations = settings.generations or (math.inf if has_rule else usual_generations)
+        self._seconds = settings.seconds or math.inf
+        self.evaluations = settings.evaluations or math.inf
 
-    @property
-    def generations(self) -> float:
-        has_rule = any(rule is not None for rule in vars(self.settings).values())
-        return self.settings.generations or (math.inf if has_rule else self.usual_generations)
+    def budget(self, generation: int) -> float:
+        """The evaluations that the search may have made by the end of this generation."""
+        return self.evaluations if generation < self._generations else 0
 
-    @property
-    def evaluations(self) -> float:
-        return self.settings.evaluations or math.inf
-
-    def reason(self, tally: Tally, evaluations: int) -> str | None:
-        """`tally` is of whole generations, and `evaluations` includes one that was cut short."""
-        rules, best = self.settings, tally.best
-        if tally.evaluations >= self.possible_evaluations:
-            return "Every possible individual has been evaluated."
-        cost = self.sign * best["values"][0] if best and best["violation"] == 0 else math.inf
-        if best and self.is_noisy:
-            is_repeated = best.get("is_mean") and float(best["metrics"]["repeats"]) >= LEAST_REPEATS
-            cost += 2 * float(best["metrics"]["standard_error"]) if is_repeated else math.inf
-        if rules.value is not None and cost <= self.sign * rules.value:
-            return f"Reached stop.value = {rules.value:g}."
-        if tally.generations >= self.generations:
-            return f"Reached stop.generations = {self.generations}."
+    def reason(self, evaluations: int) -> StopReason | None:
+        """`evaluations` includes those of a generation that the budget has cut short."""
+        rules, engine = self._settings, self._engine
+        totals, best = engine.totals, engine.totals.best
+        if engine.is_exhausted:
+            return StopReason(Stop.EXHAUSTED)
+        if rules.value is not None and engine.has_reached(rules.value):
+            return StopReason(Stop.VALUE, rules.value)
+        if totals.generations >= self._generations:
+            return StopReason(Stop.GENERATIONS, self._generations)
         if evaluations >= self.evaluations:
-            return f"Reached stop.evaluations = {self.evaluations}."
-        if best and rules.patience and tally.generations - best["generation"] > rules.patience:
-            return f"Reached stop.patience = {rules.patience}."
-        if tally.idle_generations >= IDLE_GENERATIONS:
-            return f"The last {IDLE_GENERATIONS} generations bred nothing new."
-        return None
+            return StopReason(Stop.EVALUATIONS, self.evaluations)
+        if best and rules.patience and totals.generations - best["generation"] > rules.patience:
+            return StopReason(Stop.PATIENCE, rules.patience)
+        return StopReason(Stop.IDLE) if engine.is_idle else None
 
-    def time_is_up(self, seconds: float) -> str | None:
-        limit = self.settings.seconds
-        return f"Reached stop.seconds = {limit:g}." if limit and seconds >= limit else None
+    def time_is_up(self, seconds: float) -> StopReason | None:
+        return StopReason(Stop.SECONDS, self._seconds) if seconds >= self._seconds else None
 
-    def share_done(self, tally: Tally, seconds: float, under_way: tuple[int, int]) -> float | None:
-        """How near the first certain stop is, from 0 to 1. None if no stop is certain.
-
-        `under_way` is the evaluations done in the current generation, and the number it needs.
-        """
-        done, needed = under_way
-        progress = [
-            (tally.generations + done / max(needed, 1), self.generations),
-            (tally.evaluations + done, min(self.evaluations, self.possible_evaluations)),
-            (seconds, self.settings.seconds or math.inf),
-        ]
-        if min(self.generations, self.evaluations, self.settings.seconds or math.inf) == math.inf:
+    def share_done(self, generations: float, evaluations: int, seconds: float) -> float | None:
+        """How near the first certain stop is, from 0 to 1. None if no stop is certain."""
+        if min(self._generations, self.evaluations, self._seconds) == math.inf:
             return None
-        return min(1.0, max(so_far / limit for so_far, limit in progress))
+        most_evaluations = min(self.evaluations, self._engine.possible_evaluations)
+        shares = generations / self._generations, evaluations / most_evaluations
+        return min(1.0, max(*shares, seconds / self._seconds))

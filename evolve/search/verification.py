@@ -2,28 +2,37 @@
 
 import logging
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evolve.errors import InputError, RunFailed
-from evolve.evaluation import NOT_FINITE, Evaluated
+from evolve.evaluation import NOT_FINITE, Evaluated, Worker
+from evolve.executors.base import Executor
+from evolve.ga.engine import Engine
+from evolve.ga.noise import with_mean
+from evolve.ga.results import Best, Generation, Status, Totals
 from evolve.problems.base import Problem
 from evolve.sandbox.files import digest_of
+from evolve.search.plan import Plan
 from evolve.search.recheck import FREE_SECONDS, TIME_SHARE, Finding, Recheck, Verdict
-from evolve.search.scoring import with_mean
-from evolve.store.records import Best, Tally
+from evolve.search.stopping import Stop, StopReason
+from evolve.store.recorder import Recorder
 
 log = logging.getLogger(__name__)
 
 LEAST_EVALUATIONS = 20  # since the last recheck, before the end of a slow search is worth another
+FIRST_DOUBTFUL_LIMIT = 8  # failures in a row; it doubles after each false alarm
+LONGEST_STREAK = 40  # of failures with a new cause: a user's cache may answer for old individuals
+
+Id = tuple[int, int]  # an individual's generation and position
 
 
 @dataclass
-class Trust:
-    """What is known of a run's scores. It is stored as the fact `recheck`."""
+class RecheckState:
+    """What is known of a run's scores: the fact `recheck`."""
 
     first_generation: int = 0  # scores from before it were kept on request
     seconds: float = 0.0  # searched at the last recheck
@@ -32,129 +41,191 @@ class Trust:
     is_random: bool = False
 
 
+class Outage(NamedTuple):
+    cause: str
+    individuals: list[Id]  # whose failures are no fault of theirs
+
+
 class Verifier:
-    def __init__(
-        self,
-        recheck: Recheck,
-        problem: Problem,
-        trust: Trust,
-        is_enabled: bool,
-        remedy: str,
-        digests: dict[Path, str],
-    ) -> None:
-        self.recheck, self.trust, self._problem = recheck, trust, problem
-        self._is_enabled = is_enabled and problem.is_foreign
-        self._remedy, self._digests = remedy, digests
+    """Stands between the executor and the search. Built-in problems need none of its checks."""
+
+    def __init__(self, plan: Plan, problem: Problem, engine: Engine, executor: Executor) -> None:
+        self._plan, self._problem, self._executor = plan, problem, executor
+        self._is_enabled = plan.config.evaluation.recheck and problem.runs_user_code
+        self._state, earlier = RecheckState(**plan.facts.get("recheck", {})), plan.continued
+        if earlier and plan.request.keep_scores:
+            totals = earlier.totals
+            self._state = RecheckState(
+                engine.open_generations.stop, totals.seconds, totals.evaluations
+            )
+        first = self._state.first_generation
+        self.recheck = Recheck(executor, problem.is_vectorized, first)
+        self._failures = _FailureWatch(engine.totals)
         self._stamps = {path: _stamp(path) for path in problem.files_read_in_place()}
-        self.outputs: set[Path] = set()  # listed files that the objective itself writes to
+        self._labels = (
+            {path: label for label, path in plan.config.problem.sources().items()}
+            if self._stamps
+            else {}
+        )
+        self._outputs = set(plan.stored.outputs)
+        if earlier and problem.runs_user_code:
+            self.recheck.platforms.update(earlier.platforms)
+            closed = islice(earlier.generations(first), max(0, engine.totals.generations - first))
+            still_open = (
+                engine.told(number) for number in engine.open_generations if number >= first
+            )
+            for generation in chain(closed, still_open):
+                if not self.recheck.wants_references:
+                    break
+                self.recheck.remember(generation)
 
     @property
     def facts(self) -> dict[str, Any]:
-        return {"recheck": asdict(self.trust)}
+        return {"recheck": asdict(self._state)}
 
-    def before_resuming(self, shown: Tally, was_finished: bool, is_suspect: bool) -> None:
+    def before_searching(self) -> None:
         """A slow objective is not rechecked at every requeue: only once that costs little."""
-        if self.trust.is_mixed:
+        plan, state = self._plan, self._state
+        if state.is_mixed:
             raise InputError(
                 "This run holds scores from two versions of its objective. "
                 "Start a new run, or keep them all the same with --keep-scores (keep_scores=True)."
             )
-        if not self._is_enabled:
+        if not self._is_enabled or not plan.continued:
             return
-        seconds = max(FREE_SECONDS, TIME_SHARE * (shown.seconds - self.trust.seconds))
-        if self.recheck.seconds > seconds and not was_finished and not is_suspect:
+        shown = plan.continued.totals
+        seconds = max(FREE_SECONDS, TIME_SHARE * (shown.seconds - state.seconds))
+        if self.recheck.seconds > seconds and not plan.was_finished and not plan.has_changes:
             log.warning(
                 f"An evaluation takes {self.recheck.seconds:,.0f} s, so the stored scores are "
                 "not rechecked now. They will be later, and at the end of the search."
             )
             return
-        finding = self._compare(shown, seconds, is_suspect)
-        is_doubtful = finding.verdict is Verdict.DOUBTFUL and not self.trust.is_random
-        if finding.verdict is Verdict.CHANGED or is_doubtful:
+        verdict, evidence = self._compare(shown, seconds, is_thorough=plan.has_changes)
+        if verdict is Verdict.CHANGED or (verdict is Verdict.DOUBTFUL and not state.is_random):
             raise InputError(
-                f"The objective has changed since the run was scored with it. {finding.evidence}\n"
-                f"{self._remedy}"
+                f"The objective has changed since the run was scored with it. {evidence}\n"
+                f"{plan.remedy}"
             )
-        if finding.verdict is Verdict.FAILING:
+        if verdict is Verdict.FAILING and not plan.request.finish:
             raise RunFailed(
                 "The objective now fails where it had worked, so the run was left as it is. "
-                f"Mend it, and continue the run.\n{finding.evidence}"
+                f"Mend it, and continue the run.\n{evidence}"
             )
 
-    def watch_files(self, shown: Tally) -> bool:
-        """Call before recording results. Says whether a file has turned out to be an output."""
-        touched = [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
-        self._stamps |= {path: _stamp(path) for path in touched}
-        changed = [p for p in touched if not p.is_file() or digest_of(p) != self._digests.get(p)]
-        if not changed:
-            return False
-        if self._is_enabled:
-            finding = self._compare(shown, FREE_SECONDS, is_thorough=True)
-            if finding.verdict not in (Verdict.SAME, Verdict.RANDOM):
+    def collect(self, shown: Totals, recorder: Recorder) -> list[Evaluated]:
+        """The executor's next results, unless a file that they rest on was edited meanwhile."""
+        held = self.recheck.held  # which grows during a recheck
+        if not held:
+            held += self._executor.collect()
+        if held and (changed := self._changed_files()):
+            verdict, evidence = (
+                self._compare(shown, FREE_SECONDS, True)
+                if self._is_enabled
+                else Finding(Verdict.SAME)
+            )
+            if verdict not in (Verdict.SAME, Verdict.RANDOM):
                 raise RunFailed(
                     f"{changed[0]} changed during the search, and the scores with it. The results "
-                    f"since then were dropped. Restore the file, and continue the run.\n"
-                    f"{finding.evidence}"
+                    f"since then were dropped. Restore the file, and continue the run.\n{evidence}"
                 )
-        for path in changed:
-            del self._stamps[path]
-        self.outputs.update(changed)
-        return True
+            # The scores do not depend on these files, so the objective must be writing them.
+            self._stamps = {path: s for path, s in self._stamps.items() if path not in changed}
+            self._outputs.update(self._labels[path] for path in changed if path in self._labels)
+            stored = self._plan.stored.model_copy(update={"outputs": sorted(self._outputs)})
+            recorder.save_facts(plan=stored.model_dump(mode="json"))
+        self.recheck.held = []
+        return held
 
-    def after_searching(self, shown: Tally, seconds_limit: float | None) -> Tally:
+    def observe(self, told: Generation, worker: Worker) -> None:
+        if self._problem.runs_user_code:
+            self._failures.add(told)
+            self.recheck.platforms.add(worker.platform)
+            if self.recheck.wants_references:
+                self.recheck.remember(told)
+
+    def outage(self, shown: Totals, is_closing: bool) -> Outage | None:
+        """Tries an individual that had succeeded, if the latest failures are suspicious."""
+        failures = self._failures
+        if not failures.doubtful:
+            return None
+        cause = failures.endless_cause
+        if not cause and failures.are_suspicious(is_closing):
+            self.recheck.score_label = shown.score_label
+            if not (cause := self.recheck.outage(shown.best, failures.usual_rate)):
+                failures.accept()
+        return Outage(cause, list(failures.doubtful)) if cause else None
+
+    def after_searching(self, shown: Totals, reason: StopReason, recorder: Recorder) -> Totals:
         """The totals to report: if the objective is random, with a value that luck did not pick."""
-        best, recheck = shown.best, self.recheck
-        if not self._is_enabled or not best:
+        if not self._is_enabled or not shown.best:
             return shown
-        seconds = FREE_SECONDS if seconds_limit is None else max(1.0, TIME_SHARE * seconds_limit)
-        is_due = (
-            seconds_limit is None
-            and shown.evaluations - self.trust.evaluations >= LEAST_EVALUATIONS
-        )
-        if recheck.seconds > seconds and not is_due:
+        if self.recheck.has_only_seen(shown.best):
+            value = shown.best["values"][0]
+            log.warning(
+                f"The first individuals and the best all scored {value:g}. "
+                "Does the score depend on the genes?"
+            )
+        seconds = FREE_SECONDS
+        is_due = shown.evaluations - self._state.evaluations >= LEAST_EVALUATIONS
+        if reason.kind is Stop.SECONDS and reason.limit:  # the user is waiting for that moment
+            seconds, is_due = max(1.0, TIME_SHARE * reason.limit), False
+        if self.recheck.seconds > seconds and not is_due:
             log.warning("The best individual was not scored again, since that would take too long.")
             return shown
-        finding = self._compare(shown, seconds, is_thorough=False)
-        if finding.verdict is Verdict.CHANGED:
-            self.trust.is_mixed = True
+        try:
+            if self._needs_mean(shown, shown.best, seconds):
+                shown = self._with_fresh_mean(shown, shown.best, seconds)
+        finally:
+            recorder.save_facts(tally=vars(shown), **self.facts)
+        return shown
+
+    def _needs_mean(self, shown: Totals, best: Best, seconds: float) -> bool:
+        problem, (verdict, evidence) = self._problem, self._compare(shown, seconds, False)
+        if verdict is Verdict.CHANGED:
+            self._state.is_mixed = True
             raise RunFailed(
                 f"The objective changed during the search, so its scores cannot be compared. "
-                f"{finding.evidence}\nIf it is random, set noisy = true in a new run."
+                f"{evidence}\nIf it is random, set noisy = true in a new run."
             )
-        if finding.verdict is Verdict.FAILING:
-            log.warning(f"The best individual could not be scored again. {finding.evidence}")
-            return shown
-        if self._problem.is_noisy:
-            return shown if best.get("is_mean") else self._with_fresh_mean(shown, best, seconds)
-        if (
-            finding.verdict is Verdict.SAME
-            and self._problem.takes_seed
-            and recheck.seconds <= seconds
-        ):
-            finding = recheck.varies_with_seed(best)
-        if finding.verdict is Verdict.SAME:
-            return shown
-        self.trust.is_random = True
-        doubt = ", or has changed in part" if finding.verdict is Verdict.DOUBTFUL else ""
-        is_single = self._problem.objectives == 1
+        if verdict is Verdict.FAILING:
+            log.warning(f"The best individual could not be scored again. {evidence}")
+            return False
+        if problem.is_noisy:
+            return not best.get("is_mean")
+        if verdict is Verdict.SAME and problem.takes_seed and self.recheck.seconds <= seconds:
+            verdict, evidence = self.recheck.varies_with_seed(best)
+        if verdict is Verdict.SAME:
+            return False
+        self._state.is_random = True
+        doubt = ", or has changed in part" if verdict is Verdict.DOUBTFUL else ""
+        is_single = problem.objectives == 1
         remedy = "set noisy = true (noisy=True in Python)" if is_single else "average inside it"
         log.warning(
-            f"The objective is random{doubt}. {finding.evidence} A search favours lucky scores, so "
+            f"The objective is random{doubt}. {evidence} A search favours lucky scores, so "
             f"the best value is its mean on fresh tries. For a better search, {remedy}."
         )
-        return self._with_fresh_mean(shown, best, seconds)
+        return True
 
-    def _compare(self, shown: Tally, seconds: float, is_thorough: bool) -> Finding:
+    def _changed_files(self) -> list[Path]:
+        touched = [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
+        self._stamps |= {path: _stamp(path) for path in touched}
+        digests = (self._plan.stored.digests.get(self._labels.get(path, "")) for path in touched)
+        return [
+            p
+            for p, digest in zip(touched, digests, strict=True)
+            if not p.is_file() or digest_of(p) != digest
+        ]
+
+    def _compare(self, shown: Totals, seconds: float, is_thorough: bool) -> Finding:
         self.recheck.score_label = shown.score_label
-        rate = shown.failures / max(shown.evaluations, 1)
-        finding = self.recheck.compare(
-            shown.best, seconds, is_thorough, self._problem.is_noisy, rate
-        )
+        rate, is_noisy = shown.failures / max(shown.evaluations, 1), self._problem.is_noisy
+        finding = self.recheck.compare(shown.best, seconds, is_thorough, is_noisy, rate)
         if finding.verdict is not Verdict.FAILING:
-            self.trust.seconds, self.trust.evaluations = shown.seconds, shown.evaluations
+            self._state.seconds, self._state.evaluations = shown.seconds, shown.evaluations
         return finding
 
-    def _with_fresh_mean(self, shown: Tally, best: Best, seconds: float) -> Tally:
+    def _with_fresh_mean(self, shown: Totals, best: Best, seconds: float) -> Totals:
         scores = self.recheck.fresh_scores(best, seconds)
         if not (count := len(scores)):
             return shown
@@ -172,59 +243,55 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return None
 
 
-class OutageWatch:
-    """Tells an objective that has stopped working from individuals that fail on their own.
+class _FailureWatch:
+    """A failure is doubtful until an individual after it succeeds: it may be part of an outage."""
 
-    A failure is in doubt until an individual after it succeeds. One that had succeeded is tried
-    again if the doubtful grow many, or if their generation would close on a cause not seen before.
-    """
-
-    FIRST_LIMIT = 8
-    LONGEST_STREAK = 40  # with a new cause; the user's own cache may answer for old individuals
-
-    def __init__(self, find_outage: Callable[[float], str | None], earlier: Tally) -> None:
-        self._find_outage, self._known_causes = find_outage, set(map(_kind, earlier.causes))
-        self._usual_causes, self._streak = set(self._known_causes), 0
-        self._limit, self._last_success = self.FIRST_LIMIT, (-1, -1)
+    def __init__(self, earlier: Totals) -> None:
+        self.doubtful: dict[Id, str] = {}  # with their causes
         self._seen, self._failed = earlier.evaluations, earlier.failures
-        self.doubtful: dict[tuple[int, int], str] = {}  # their causes, by generation and position
+        self._usual_kinds = set(map(_kind, earlier.causes))  # after which something succeeded
+        self._accepted_kinds: set[str] = set()
+        self._limit, self._last_success, self._streak = FIRST_DOUBTFUL_LIMIT, (-1, -1), 0
 
-    def add(self, evaluated: Evaluated) -> None:
-        batch, causes = evaluated.batch, evaluated.results.causes
-        self._seen, self._failed = self._seen + len(batch), self._failed + len(causes)
-        last_row = len(batch) - 1
-        while last_row in causes:
-            last_row -= 1
-        if last_row >= 0:
-            place = batch.generation, int(batch.positions[last_row])
-            self._last_success = max(self._last_success, place)
-        if last_row >= 0:
-            self._usual_causes |= self._known_causes
+    def add(self, told: Generation) -> None:
+        succeeded = told.outcomes["position"][told.outcomes["status"] == Status.OK]
+        failed = {(told.number, p): n["cause"] for p, n in told.notes.items() if "cause" in n}
+        self._seen, self._failed = self._seen + len(told.rows), self._failed + len(failed)
+        if len(succeeded):
+            self._last_success = max(self._last_success, (told.number, int(succeeded[-1])))
+            self._usual_kinds |= self._accepted_kinds
             self._streak = 0
-        self._streak += sum(self._is_unusual(c) for row, c in causes.items() if row > last_row)
-        if causes or self.doubtful:
-            found = {(batch.generation, int(batch.positions[r])): c for r, c in causes.items()}
-            found |= self.doubtful
-            self.doubtful = {p: cause for p, cause in found.items() if p > self._last_success}
-            self._known_causes |= {_kind(c) for p, c in found.items() if p < self._last_success}
+        for place, cause in (self.doubtful | failed).items():
+            if place < self._last_success:
+                self._usual_kinds.add(_kind(cause))
+                self.doubtful.pop(place, None)
+            elif place in failed:
+                self.doubtful[place] = cause
+                is_infinite = cause.endswith(f"inf{NOT_FINITE}")
+                self._streak += not is_infinite and _kind(cause) not in self._usual_kinds
 
-    def outage(self, is_closing: bool) -> str | None:
-        if self._streak >= self.LONGEST_STREAK:
-            return next(iter(self.doubtful.values()))
-        kinds = set(map(_kind, self.doubtful.values()))
-        is_many = len(self.doubtful) >= self._limit
-        if not is_many and not (is_closing and kinds - self._known_causes):
-            return None
-        earlier = self._seen - len(self.doubtful)
-        if cause := self._find_outage((self._failed - len(self.doubtful) + 1) / (earlier + 2)):
-            return cause
-        self._limit *= 2 if is_many else 1
-        self._known_causes |= kinds
+    @property
+    def usual_rate(self) -> float:
+        """Of failure, before the doubtful ones, by Laplace's rule of succession."""
+        return (self._failed - len(self.doubtful) + 1) / (self._seen - len(self.doubtful) + 2)
+
+    @property
+    def endless_cause(self) -> str | None:
+        return next(iter(self.doubtful.values())) if self._streak >= LONGEST_STREAK else None
+
+    def are_suspicious(self, is_closing: bool) -> bool:
+        """They are many, or their generation is about to close on a cause not seen before."""
+        new_kinds = (
+            set(map(_kind, self.doubtful.values())) - self._usual_kinds - self._accepted_kinds
+        )
+        return len(self.doubtful) >= self._limit or (is_closing and bool(new_kinds))
+
+    def accept(self) -> None:
+        """The objective still works, so they failed on their own."""
+        if len(self.doubtful) >= self._limit:
+            self._limit *= 2
+        self._accepted_kinds.update(map(_kind, self.doubtful.values()))
         self.doubtful = {}
-        return None
-
-    def _is_unusual(self, cause: str) -> bool:
-        return _kind(cause) not in self._usual_causes and not cause.endswith(f"inf{NOT_FINITE}")
 
 
 def _kind(cause: str) -> str:

@@ -2,11 +2,15 @@
 
 A run is a few tables of rows, and some files. A back end keeps them without knowing what they
 mean: `Recorder` writes the rows, and `StoredRun` reads them. docs/formats.md describes each table.
+
+To add a back end, write these methods, return it from `evolve.store.open_store`, and add it to
+the contract test in tests/store/test_contract.py.
 """
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 Key = tuple[Any, ...]
@@ -58,6 +62,10 @@ class RunStore(Protocol):
     @property
     def name(self) -> str:
         """Where the run is, as the user wrote it."""
+
+    @property
+    def directory(self) -> Path | None:
+        """The same, if it is a directory of this machine."""
 
     def exists(self) -> bool:
         """Whether a run has been written here."""

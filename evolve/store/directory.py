@@ -8,7 +8,6 @@ import os
 import secrets
 import shutil
 import socket
-import sqlite3
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,7 +16,7 @@ from pathlib import Path
 
 from evolve.errors import InputError, RunFailed
 from evolve.store.base import Change, Row, Session
-from evolve.store.sqlite import Database
+from evolve.store.sqlite import Database, WriteFailed
 
 DATABASE_FILE = "run.sqlite"
 DRAFT_FILE = f"{DATABASE_FILE}.new"
@@ -80,13 +79,11 @@ class DirectoryStore:
             else:
                 self._write_blank_note()
                 self._database.append(change)
-        except (OSError, sqlite3.Error) as error:
-            reason = getattr(error, "strerror", error)
-            raise InputError(f"Cannot write to {self._shown}: {reason}.") from None
-        except RunFailed as failure:
-            if isinstance(failure.__context__, sqlite3.Error):
-                with suppress(OSError), (self._path / NOTE_FILE).open("r+b") as note:
-                    note.write(str(failure).encode(errors="replace")[:NOTE_BYTES])
+        except OSError as error:
+            raise InputError(f"Cannot write to {self._shown}: {error.strerror}.") from None
+        except WriteFailed as failure:
+            with suppress(OSError), (self._path / NOTE_FILE).open("r+b") as note:
+                note.write(str(failure).encode(errors="replace")[:NOTE_BYTES])
             raise
 
     def load(self, *tables: str) -> dict[str, list[Row]]:

@@ -4,6 +4,7 @@ Queuing a change is a single step, and each commit is a transaction. So the stor
 state that the driver was in, whenever a signal or a kill arrives.
 """
 
+import io
 import json
 import logging
 import math
@@ -11,16 +12,21 @@ import os
 import socket
 import threading
 import time
+import zlib
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from evolve.arrays import Arrays
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Worker
+from evolve.ga.method import Offspring, to_arrays
+from evolve.ga.results import Generation, Totals
 from evolve.store.base import Change, Key, Row, RunStore, Session, StoreBusy
-from evolve.store.records import STATE, Generation, Notes, Outcomes, Tally, pack, pack_arrays
-from evolve.store.run import StoredRun
+from evolve.store.run import METHOD_STATE, StoredRun
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +79,7 @@ class Recorder:
         self._add(Change({"facts": _fact_rows(facts)}))
 
     def save_arrays(self, name: str, arrays: Arrays) -> None:
-        self._add(Change({"arrays": {(name,): _arrays_row(arrays)}}))
+        self._add(Change({"arrays": {(name,): lambda: (_npz(arrays),)}}))
 
     def worker_id(self, worker: Worker) -> int:
         if worker not in self._workers:
@@ -87,43 +93,43 @@ class Recorder:
             self._workers[worker] = len(self._workers)
         return self._workers[worker]
 
-    def save_brood(self, generation: int, brood: Arrays) -> None:
-        self._add(Change({"open_broods": {(generation,): _arrays_row(brood)}}))
+    def save_offspring(self, generation: int, offspring: Offspring) -> None:
+        self._add(Change({"open_broods": {(generation,): lambda: (_npz(to_arrays(offspring)),)}}))
 
-    def save_outcomes(self, generation: int, outcomes: Outcomes, notes: Notes) -> None:
-        self._add(Change({"open_outcomes": _outcome_rows([(generation, outcomes, notes)])}))
+    def save_told(self, part: Generation) -> None:
+        self._add(Change({"open_outcomes": _outcome_rows([part])}))
 
-    def replace_outcomes(self, batches: Sequence[tuple[int, Outcomes, Notes]]) -> None:
-        """In place of all that was saved of the open generations."""
-        self._add(Change({"open_outcomes": _outcome_rows(batches)}, {"open_outcomes": range(0)}))
+    def replace_told(self, parts: Iterable[Generation]) -> None:
+        """In place of all the results that were saved of the open generations."""
+        self._add(Change({"open_outcomes": _outcome_rows(parts)}, {"open_outcomes": range(0)}))
 
-    def save_closed(self, generation: Generation, tally: Tally, state: Arrays) -> None:
-        still_open = range(tally.generations, LAST_NUMBER)
-        change = Change(
+    def save_closed(self, generation: Generation, totals: Totals, state: object) -> None:
+        still_open = range(totals.generations, LAST_NUMBER)
+        change: Change[LazyRow] = Change(
             {
-                "generations": _generation_row(generation, tally),
-                "facts": _fact_rows({"tally": vars(tally), "checkpoint": vars(tally)}),
-                "arrays": {(STATE,): _arrays_row(state)},
+                "generations": _generation_row(generation, totals),
+                "facts": _fact_rows({"tally": vars(totals), "checkpoint": vars(totals)}),
+                "arrays": {(METHOD_STATE,): lambda: (_npz(to_arrays(state)),)},
             },
             {"open_broods": still_open, "open_outcomes": still_open},
         )
         if self._shows_open_generations:
-            change.keep["generations"], self._shows_open_generations = (
-                range(generation.number),
-                False,
-            )
+            change.keep["generations"] = range(generation.number)
+            self._shows_open_generations = False
         self._add(change)
 
-    def save_cut_short(self, generations: Sequence[tuple[Generation, Tally]]) -> None:
+    def save_preview(self, preview: Sequence[tuple[Generation, Totals]]) -> None:
         """Show what is known of the open generations. They stay open, for a later driver."""
-        change = Change(
-            {"generations": {}, "facts": _fact_rows({"tally": vars(generations[-1][1])})},
-            {"generations": range(generations[0][0].number)},
-        )
-        for generation, tally in generations:
-            change.rows["generations"] |= _generation_row(generation, tally)
+        (first, _), (_, totals) = preview[0], preview[-1]
+        rows = {key: row for pair in preview for key, row in _generation_row(*pair).items()}
+        facts = _fact_rows({"tally": vars(totals)})
         self._shows_open_generations = True
-        self._add(change)
+        self._add(
+            Change({"generations": rows, "facts": facts}, {"generations": range(first.number)})
+        )
+
+    def save_totals(self, closed: Totals, shown: Totals) -> None:
+        self.save_facts(checkpoint=vars(closed), tally=vars(shown))
 
     # Committing
 
@@ -198,30 +204,33 @@ def _fact_rows(facts: Mapping[str, Any]) -> dict[Key, LazyRow]:
     return {(name,): row(value) for name, value in facts.items()}
 
 
-def _arrays_row(arrays: Arrays) -> LazyRow:
-    return lambda: (pack_arrays(arrays),)
+def _outcome_rows(parts: Iterable[Generation]) -> dict[Key, LazyRow]:
+    def row(part: Generation) -> LazyRow:
+        return lambda: (_packed(part.outcomes), json.dumps(part.notes))
+
+    return {(p.number, int(p.outcomes["position"][0])): row(p) for p in parts if len(p.outcomes)}
 
 
-def _outcome_rows(batches: Sequence[tuple[int, Outcomes, Notes]]) -> dict[Key, LazyRow]:
-    def row(outcomes: Outcomes, notes: Notes) -> LazyRow:
-        return lambda: (pack(outcomes), json.dumps(notes))
-
-    return {
-        (generation, int(outcomes["position"][0])): row(outcomes, notes)
-        for generation, outcomes, notes in batches
-        if len(outcomes)
-    }
-
-
-def _generation_row(generation: Generation, tally: Tally) -> dict[Key, LazyRow]:
+def _generation_row(generation: Generation, totals: Totals) -> dict[Key, LazyRow]:
+    values = generation.outcomes["values"][generation.ranking, 0]
+    leader, median = values[[0, len(values) // 2]].tolist() if len(values) else (None, None)
     # Packed here, since the thread would wait for the GIL after each call to zlib.
     row = (
-        tally.evaluations,
-        tally.best["values"][0] if tally.best else None,
-        generation.leader,
-        generation.median,
-        pack(generation.outcomes),
+        totals.evaluations,
+        totals.best["values"][0] if totals.best else None,
+        leader,
+        median,
+        _packed(generation.outcomes),
         json.dumps(generation.notes),
-        pack(generation.genes),
+        _packed(generation.rows),
     )
     return {(generation.number,): lambda: row}
+
+
+def _packed(array: NDArray[Any]) -> bytes:
+    return zlib.compress(array.tobytes(), level=0)
+
+
+def _npz(arrays: Any) -> bytes:
+    np.savez(buffer := io.BytesIO(), **arrays)
+    return buffer.getvalue()

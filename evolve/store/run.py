@@ -1,61 +1,31 @@
 """Reading a run, while its driver may be writing more."""
 
+import io
 import json
 import shlex
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypedDict
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
-from numpy.typing import NDArray
 
-from evolve.arrays import Arrays
+from evolve.arrays import Arrays, Floats
 from evolve.errors import InputError
-from evolve.evaluation import Metrics, Worker
-from evolve.figures import Figures, Table
+from evolve.evaluation import Worker
+from evolve.figures import Figures, TextTable
+from evolve.ga.results import Generation, Metrics, Note, Outcomes, Status, Totals, outcome_type
+from evolve.ga.space import Space
 from evolve.store.base import RunStore, Session
-from evolve.store.records import (
-    Generation,
-    Note,
-    Notes,
-    Outcome,
-    Outcomes,
-    Tally,
-    outcome_type,
-    unpack,
-    unpack_arrays,
-    unpack_notes,
-)
 
+if TYPE_CHECKING:
+    from evolve.ga.engine import Snapshot
 
-class Layout(TypedDict):
-    """What the stored numbers mean."""
-
-    genes: list[dict[str, Any]]
-    signs: list[float]
-    value_name: str
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """What a driver needs to carry on where the last one stopped. The default is a new run."""
-
-    tally: Tally = field(default_factory=Tally)  # of the closed generations
-    shown: Tally = field(default_factory=Tally)  # the same, with any that a stop cut short
-    arrays: dict[str, Arrays] = field(default_factory=dict)
-    evaluated: Outcomes | None = None  # of the closed generations, without the cached ones
-    broods: dict[int, Arrays] = field(default_factory=dict)  # by open generation
-    results: dict[int, list[tuple[Outcomes, Notes]]] = field(default_factory=dict)  # likewise
-
-    @property
-    def has_success(self) -> bool:
-        batches = (outcomes for batches in self.results.values() for outcomes, _ in batches)
-        successes = ((outcomes["status"] == Outcome.OK).any() for outcomes in batches)
-        return self.shown.best is not None or any(successes)
+METHOD_STATE = "state"  # its name among the arrays
 
 
 @dataclass(frozen=True)
@@ -63,11 +33,11 @@ class Page:
     """Some generations in a row, and their individuals end to end."""
 
     generations: list[Generation]
-    best_so_far: list[float | None]  # after each generation
+    curve: list[tuple[float | None, float | None]]  # for each: the best so far, and its median
 
     @cached_property
-    def genes(self) -> NDArray[np.float64]:
-        return np.vstack([generation.genes for generation in self.generations])
+    def rows(self) -> Floats:
+        return np.vstack([generation.rows for generation in self.generations])
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -102,32 +72,38 @@ class StoredRun:
                 is_lost, self.session = latest == self.session, latest
                 self.state, self.message = ending if is_lost else (latest.state, latest.message)
             self.facts: dict[str, Any] = {name: json.loads(text) for name, text in tables["facts"]}
-            self.layout: Layout = self.facts["layout"]
-            self.tally = Tally(**self.facts.get("tally", {}))
+            self.space = Space.from_stored(self.facts["layout"]["genes"])
+            self.signs: list[float] = self.facts["layout"]["signs"]
+            # With any open generations that a stop cut short.
+            self.totals = Totals(**self.facts.get("tally", {}))
             self.workers = [Worker(*row[1:]) for row in tables["workers"]]
 
     @property
     def value_name(self) -> str:
-        return self.tally.score_label or self.layout["value_name"]
+        return self.totals.score_label or self.facts["layout"]["value_name"]
 
     @property
-    def product(self) -> dict[str, Any]:
+    def best_genes(self) -> dict[str, Any]:
+        return self.space.values(self.totals.best["row"]) if self.totals.best else {}
+
+    @property
+    def artifacts(self) -> dict[str, Any]:
         """What was made of the best individual, unless a better one has been found since."""
-        product, best = self.facts.get("product"), self.tally.best
-        return product if product and best and product["row"] == best["row"] else {}
+        made, best = self.facts.get("product"), self.totals.best
+        return made if made and best and made["row"] == best["row"] else {}
 
     @property
     def metrics(self) -> Metrics:
-        own = self.tally.best["metrics"] if self.tally.best else {}
-        return {**own, **self.product.get("metrics", {})}
+        own = self.totals.best["metrics"] if self.totals.best else {}
+        return {**own, **self.artifacts.get("metrics", {})}
 
     @property
-    def table(self) -> Table:
-        return self.product.get("table", [])
+    def table(self) -> TextTable:
+        return self.artifacts.get("table", [])
 
     @property
     def figures(self) -> Figures:
-        return self.facts["figures"] if self.product else {}
+        return self.facts["figures"] if self.artifacts else {}
 
     @property
     def usage(self) -> str | None:
@@ -141,29 +117,25 @@ class StoredRun:
 
     @property
     def front(self) -> list[tuple[list[float], dict[str, Any]]]:
-        if not self.tally.front:
-            return []
-        from evolve.ga.space import named_values  # slow to import, and seldom needed
-
-        return [(values, named_values(self.layout["genes"], r)) for values, r in self.tally.front]
+        return [(values, self.space.values(row)) for values, row in self.totals.front]
 
     def as_json(self) -> dict[str, Any]:
-        best = self.tally.best
+        best = self.totals.best
         return {
             "state": self.state,
             "message": self.message,
-            "generations": self.tally.generations,
-            "evaluations": self.tally.evaluations,
-            "failures": self.tally.failures,
-            "causes": self.tally.causes,
-            "seconds": round(self.tally.seconds, 3),
+            "generations": self.totals.generations,
+            "evaluations": self.totals.evaluations,
+            "failures": self.totals.failures,
+            "causes": self.totals.causes,
+            "seconds": round(self.totals.seconds, 3),
             "value_name": self.value_name,
             "best": best
             and {
                 "value": best["values"][0],
                 "values": best["values"],
                 "violation": best["violation"],
-                "genes": best["genes"],
+                "genes": self.best_genes,
                 "generation": best["generation"],
                 "index": best["index"],
             },
@@ -178,44 +150,56 @@ class StoredRun:
 
     def pages(self, first: int = 0) -> Iterator[Page]:
         """Some generations at a time, so that a consumer who pauses holds up no driver."""
-        dtype = outcome_type(len(self.layout["signs"]))
-        width = sum(
-            len(g["options"]) if g["type"] == "permutation" else 1 for g in self.layout["genes"]
-        )
         while rows := self.store.load_generations(first):
             page = Page([], [])
             with self._decoding():
-                for number, _, best, leader, median, packed, notes, genes in rows:
-                    outcomes = unpack(packed, dtype)
-                    values = unpack(genes, "<f8").reshape(len(outcomes), width)
-                    page.generations.append(
-                        Generation(number, values, outcomes, unpack_notes(notes), leader, median)
-                    )
-                    page.best_so_far.append(best)
+                for number, _, best, _, median, outcomes, notes, genes in rows:
+                    numbers = np.frombuffer(zlib.decompress(genes), "<f8")
+                    told = self._outcomes_and_notes(outcomes, notes)
+                    individuals = numbers.reshape(len(told[0]), self.space.width)
+                    page.generations.append(Generation(number, individuals, *told, self.signs))
+                    page.curve.append((best, median))
             yield page
             first += len(rows)
 
-    def checkpoint(self) -> Checkpoint:
-        tables = self.store.load("arrays", "open_broods", "open_outcomes")
-        dtype = outcome_type(len(self.layout["signs"]))
+    # What only a driver reads
+
+    @cached_property
+    def arrays(self) -> dict[str, Arrays]:
         with self._decoding():
-            tally = Tally(**self.facts.get("checkpoint", {}))
-            closed = bytearray()
-            for generation in self.generations():
-                if generation.number < tally.generations:
-                    closed += generation.outcomes.data
-            outcomes = np.frombuffer(closed, dtype)
-            evaluated = outcomes[outcomes["status"] != Outcome.CACHED]
-            if len(evaluated) != tally.evaluations:
-                raise ValueError("some generations are missing")
-            results: dict[int, list[tuple[Outcomes, Notes]]] = {}
-            for number, _, packed, notes in tables["open_outcomes"]:
-                results.setdefault(number, []).append((unpack(packed, dtype), unpack_notes(notes)))
-            arrays, broods = (
-                {key: unpack_arrays(blob) for key, blob in tables[table]}
-                for table in ("arrays", "open_broods")
+            return {name: _arrays(blob) for name, blob in self.store.load("arrays")["arrays"]}
+
+    @cached_property
+    def snapshot(self) -> "Snapshot":
+        """The engine as its last driver left it."""
+        from evolve.ga.engine import Snapshot  # slow to import
+
+        tables = self.store.load("open_broods", "open_outcomes")
+        with self._decoding():
+            return Snapshot(
+                Totals(**self.facts.get("checkpoint", {})),
+                self.arrays.get(METHOD_STATE, {}),
+                {number: _arrays(blob) for number, blob in tables["open_broods"]},
+                [(row[0], *self._outcomes_and_notes(*row[2:])) for row in tables["open_outcomes"]],
             )
-        return Checkpoint(tally, self.tally, arrays, evaluated, broods, results)
+
+    def closed_generations(self) -> Iterator[Generation]:
+        missing = self.snapshot.totals.generations
+        for generation in islice(self.generations(), missing):
+            missing -= 1
+            yield generation
+        with self._decoding():
+            if missing:
+                raise ValueError("some generations are missing")
+
+    @property
+    def has_success(self) -> bool:
+        statuses = (outcomes["status"] for _, outcomes, _ in self.snapshot.told)
+        return self.totals.best is not None or any((own == Status.OK).any() for own in statuses)
+
+    def _outcomes_and_notes(self, outcomes: bytes, notes: str) -> tuple[Outcomes, dict[int, Note]]:
+        unpacked = np.frombuffer(zlib.decompress(outcomes), outcome_type(len(self.signs)))
+        return unpacked, {int(position): note for position, note in json.loads(notes).items()}
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
@@ -229,6 +213,12 @@ class StoredRun:
                 f"{self.store.name} is damaged ({error}), and was left as it is. "
                 "Restore it from a copy, or start again in another directory."
             ) from None
+
+
+def _arrays(blob: bytes) -> Arrays:
+    archive = np.load(io.BytesIO(blob), allow_pickle=False)
+    # Under NumPy 2.1, format 1 has an argument of `savez` among its arrays.
+    return {name: archive[name] for name in archive if name != "allow_pickle"}
 
 
 def continuation(store: RunStore) -> str:

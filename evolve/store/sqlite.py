@@ -45,6 +45,10 @@ QUIET_SECONDS = 0.3  # a file that has not changed for this long is not in the m
 CHECKSUM_BYTES = 4096  # zlib gives up the GIL for larger pieces, and winning it back is slow
 
 
+class WriteFailed(RunFailed):
+    """The storage is full or out of order."""
+
+
 class Database:
     """The journal is SQLite's default one, since WAL is unsafe on NFS."""
 
@@ -144,15 +148,16 @@ class Database:
 
     def create(self) -> None:
         self._path.write_bytes(b"")
-        self._writer = _connect(self._path, "rw", WRITER_PATIENCE_SECONDS)
         statements = [
             f"CREATE TABLE {table} ({key}, {rest}, checksum INTEGER, PRIMARY KEY ({_names(key)}))"
             for table, (key, rest) in TABLES.items()
         ]
-        self._writer.executescript(
-            f"BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};"
-            f"{';'.join(statements)}; COMMIT;"
-        )
+        pragmas = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}"
+        try:
+            self._writer = _connect(self._path, "rw", WRITER_PATIENCE_SECONDS)
+            self._writer.executescript(f"BEGIN; {pragmas}; {'; '.join(statements)}; COMMIT;")
+        except sqlite3.Error as error:
+            raise InputError(f"Cannot write to {self._shown_path}: {error}.") from None
 
     def open_for_writing(self) -> None:
         """Also rolls back a commit that a kill cut off."""
@@ -177,7 +182,7 @@ class Database:
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 raise StoreBusy from None
-            raise RunFailed(f"Cannot write to {self._shown_path}: {error}.") from None
+            raise WriteFailed(f"Cannot write to {self._shown_path}: {error}.") from None
         for (session,) in change.rows.get("sessions", ()):
             self._last_session = session
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from evolve.search.config_file import make_config, read_toml
+from evolve.search.config import make_config, read_toml
 from tests.support import CONFIGS, cli, snapshot
 
 FILES = {

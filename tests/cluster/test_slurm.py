@@ -88,7 +88,7 @@ def test_a_job_stops_before_its_time_limit_is_requeued_and_reports_its_true_stat
     assert status("run")["message"] == "Stopped by SIGTERM."
     end = f"--set=stop.generations={generations('run') + 3}"
     # A change made between two turns, which the requeued command must not undo.
-    assert cli("resume", "run", "--finish", end).returncode == 0
+    assert cli("resume", "run", "--finish", "--executor=inline", end).returncode == 0
     time.sleep(3)  # Slurm refuses a launch in the second in which it revoked the last one
     slurm("scontrol", "update", f"job={job}", "StartTime=now")
     wait_for(lambda: describe(job)["JobState"] in ("COMPLETED", "FAILED"), 200)

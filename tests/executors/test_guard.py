@@ -92,7 +92,7 @@ assert result.failures == 0 and result.value == 2 * (result.genes["x"] + 1), res
 def test_it_uses_the_callers_ray_and_leaves_it_running():
     program = """
 import os, ray, evolve
-from evolve.executors.ray_session import ray_session
+from evolve.executors.ray.session import ray_session
 with ray_session(None, 2):
     job = ray.get_runtime_context().get_job_id()
     for offset in (1, 2):

@@ -56,7 +56,7 @@ def test_it_attempts_no_outside_connection(tmp_path):
 def test_it_works_twice_in_a_process_that_imported_ray_and_restores_the_environment():
     program = """
 import os, psutil, ray, evolve
-from evolve.executors.ray_executor import RayExecutor
+from evolve.executors.ray.executor import RayExecutor
 close = RayExecutor.close
 def checked_close(session):
     for member in [psutil.Process(), *psutil.Process().children(recursive=True)]:

@@ -6,15 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evolve.evaluation import Batch, Evaluated
-from evolve.executors.backlog import LONGEST_SECONDS, Backlog
-from evolve.executors.cpus import allocated_cpus
+from evolve.executors.base import LONGEST_SECONDS, Backlog
+from evolve.executors.choice import allocated_cpus
 
 
 @given(st.integers(1, 3000), st.sampled_from([1, 16]), st.integers(1, 9), st.floats(1e-6, 9))
 def test_batches_are_whole_vectors_that_cover_the_generation(count, lanes, workers, seconds):
     backlog, batch = Backlog(lanes), Batch(0, np.arange(count), np.zeros((count, 1)))
     backlog.add(batch)
-    backlog.settle(batch[:1], Evaluated(batch[:1], None, None, 0, seconds))
+    backlog.learn(batch[:1], Evaluated(batch[:1], None, None, 0, seconds))
     taken = []
     while backlog:
         taken.append(backlog.take(workers).positions)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from evolve import InputError
 from evolve.ga.genes import Choice, Float, Int, Permutation
-from evolve.ga.space import Space, named_values
+from evolve.ga.space import Space
 
 UNITS = np.array([0, 1e-17, 0.1, 0.5, 0.9, 1 - 1e-16, 1])
 bounds = lambda numbers: st.lists(numbers, min_size=2, max_size=2).map(sorted)  # noqa: E731
@@ -31,7 +31,7 @@ def test_the_bits_of_an_integer_reach_every_value_and_no_other(low, span):
 
 def test_values_come_back_in_the_users_types():
     space = Space({"x": Float(0, 2), "n": Int(1, 9), "k": Choice(["a", True, 1.5])})
-    named = named_values(space.describe(), space.decode(np.array([[0.5, 1.0, 0.5]]))[0])
+    named = space.values(space.decode(np.array([[0.5, 1.0, 0.5]]))[0])
     assert repr(named) == "{'x': 1.0, 'n': 9, 'k': True}"
 
 
@@ -57,7 +57,7 @@ def test_impossible_genes_are_refused(make):
         (lambda: Float(1, 10, 1), "evolve.Float: log: it is true or false, not 1"),
         (lambda: Float(2, 1), r"evolve.Float: low \(2.0\) is above high"),
         (lambda: Float("a", 1), "evolve.Float: low: should be a valid number"),
-        (lambda: Float(1), "evolve.Float: high must be given"),
+        (lambda: Float(1), "evolve.Float: high: must be given"),
         (lambda: Float(0, 1, size=3), "evolve.Float: it takes only low, high, log"),
         (lambda: Int(1, 2.5), "evolve.Int: high: should be a valid integer"),
         (lambda: Choice("abc"), "evolve.Choice: options: give a list of options, not 'abc'"),

@@ -1,6 +1,7 @@
 """One suite for every method."""
 
 import copy
+import io
 
 import hypothesis
 import numpy as np
@@ -11,11 +12,10 @@ from hypothesis import strategies as st
 from evolve.ga.adaptive import AdaptiveSettings
 from evolve.ga.classic import ClassicSettings
 from evolve.ga.genes import Choice, Float, Int, Permutation
-from evolve.ga.method import Task
+from evolve.ga.method import ProblemSpec, to_arrays
 from evolve.ga.noise import Resampling
 from evolve.ga.ranking import Scores
-from evolve.ga.space import Space, named_values
-from evolve.store.records import pack_arrays, unpack_arrays
+from evolve.ga.space import Space
 
 SPACE = Space(
     {
@@ -51,16 +51,27 @@ def bowl(genes):
     return (x - 1) ** 2 + (np.log10(rate) + 2) ** 2 + (n - 7) ** 2 / 10 + (k != 1)
 
 
-def search(settings, objective, generations, keep=lambda state: state, seed=0):
-    method, state, seen = settings.build(Task(SPACE, 1, lambda costs: 1 / (1 + costs))), {}, []
+def build(settings, space):
+    return settings.build(ProblemSpec(space, fitness=lambda costs: 1 / (1 + costs)))
+
+
+def through_a_file(saved):
+    np.savez(file := io.BytesIO(), **to_arrays(saved))
+    return dict(np.load(io.BytesIO(file.getvalue())))
+
+
+def search(settings, objective, generations, is_saved=False, seed=0):
+    method, state, seen = build(settings, SPACE), None, []
     for generation in range(generations):
-        before = copy.deepcopy(state)
-        brood = keep(method.ask(state, np.random.default_rng([seed, generation])))
-        seen.append(SPACE.decode(brood["genotypes"]))
+        before = copy.deepcopy(to_arrays(state))
+        offspring = method.ask(state, np.empty((0, 5)), np.random.default_rng([seed, generation]))
+        offspring = method.load_offspring(through_a_file(offspring)) if is_saved else offspring
+        seen.append(SPACE.decode(offspring.genotypes))
         costs = objective(seen[-1])
         scores = Scores(costs[:, None], np.where(np.isinf(costs), np.inf, 0))
-        state, earlier = keep(method.tell(state, brood, scores)), state
-        np.testing.assert_equal(earlier, before)
+        state, earlier = method.tell(state, offspring, scores), state
+        np.testing.assert_equal(to_arrays(earlier), before)
+        state = method.load_state(through_a_file(state)) if is_saved else state
     return np.concatenate(seen)
 
 
@@ -75,17 +86,19 @@ def test_it_beats_random_search(settings):
 @hypothesis.settings(max_examples=15)
 def test_any_space_is_bred_with_generations_in_flight(settings, genes, overlap, is_noisy):
     space = Space(dict(zip("abcd", genes, strict=False)))
-    method, state, broods = settings.build(Task(space, 1, lambda costs: 1 / (1 + costs))), {}, []
+    method, state, in_flight = build(settings, space), None, []
     method = Resampling(method) if is_noisy else method
     for generation in range(50):
-        broods.append(method.ask(state, np.random.default_rng(generation)))
-        genotypes = broods[-1]["genotypes"]
+        in_flight.append(
+            method.ask(state, np.empty((0, space.width)), np.random.default_rng(generation))
+        )
+        genotypes = in_flight[-1].genotypes
         assert ((genotypes >= 0) & (genotypes <= 1)).all()
-        space.encode([named_values(space.describe(), row) for row in space.decode(genotypes)])
-        if len(broods) > overlap:
-            brood = broods.pop(0)
-            costs = np.round(abs(brood["genotypes"] - 0.3).sum(axis=1, keepdims=True), 1)
-            state = method.tell(state, brood, Scores(costs, np.zeros(len(costs))))
+        space.encode([space.values(row) for row in space.decode(genotypes)])
+        if len(in_flight) > overlap:
+            offspring = in_flight.pop(0)
+            costs = np.round(abs(offspring.genotypes - 0.3).sum(axis=1, keepdims=True), 1)
+            state = method.tell(state, offspring, Scores(costs, np.zeros(len(costs))))
 
 
 def test_genes_keep_their_bounds_and_types(settings):
@@ -107,5 +120,5 @@ def test_genes_keep_their_bounds_and_types(settings):
 def test_saving_the_state_changes_nothing(settings, objective):
     straight = search(settings, objective, 25)
     assert np.isfinite(straight).all()
-    saved = search(settings, objective, 25, keep=lambda arrays: unpack_arrays(pack_arrays(arrays)))
+    saved = search(settings, objective, 25, is_saved=True)
     np.testing.assert_array_equal(saved, straight)

@@ -7,7 +7,6 @@ import pytest
 import evolve
 from evolve.data.signals import narendra_dataset
 from evolve.ga.genes import Choice, Float, Int
-from evolve.ga.space import named_values
 from evolve.networks.mlp.schedules import CONSTANTS
 from evolve.problems.schedule.problem import schedule_space
 from tests.support import CONFIGS, cli, rows
@@ -15,7 +14,7 @@ from tests.support import CONFIGS, cli, rows
 
 def sample(space):
     genotypes = np.random.default_rng(0).integers(0, 101, (2000, len(space.genes))) / 100
-    return [named_values(space.describe(), row) for row in space.decode(genotypes)]
+    return [space.values(row) for row in space.decode(genotypes)]
 
 
 def test_the_signal_is_the_papers():

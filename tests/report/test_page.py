@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import evolve
-from evolve.report.census import Census
+from evolve.report.sample import HistorySample
 from evolve.report.search_panels import diversity_panels, gene_panels
-from evolve.store import history as history_module
+from evolve.store import sqlite
 from evolve.store.directory import DirectoryStore
 from evolve.store.run import StoredRun
 from tests.report.browser import chromium, visit
@@ -150,20 +150,20 @@ def test_a_watcher_ends_quietly_on_ctrl_c():
         assert watcher.wait(30) == 130 and "Traceback" not in watcher.stderr.read()
 
 
-def test_the_census_agrees_with_the_history_across_pages(monkeypatch):
-    monkeypatch.setattr(history_module, "PAGE_BYTES", 5000)
+def test_the_sample_agrees_with_the_history_across_pages(monkeypatch):
+    monkeypatch.setattr(sqlite, "PAGE_BYTES", 5000)
     genes = {"x": evolve.Int(0, 999), "y": evolve.Int(0, 999), "k": evolve.Choice(["a", "b"])}
     evolve.minimize(lambda g: g["x"] + g["y"] / 1000, genes, out="run", evaluations=2500)
     history, listed = StoredRun(DirectoryStore("run")), rows("run", timings=True)
-    census = Census(history)
-    assert len({tuple(row) for row, _ in census.sample}) == 2000
-    assert all(outcome["values"][0] == x + y / 1000 for (x, y, _), outcome in census.sample)
-    (shift,) = census.shifts.values()
+    sample = HistorySample(history)
+    assert len({tuple(row) for row, _ in sample.individuals}) == 2000
+    assert all(outcome["values"][0] == x + y / 1000 for (x, y, _), outcome in sample.individuals)
+    (shift,) = sample.worker_times.values()
     assert shift.evaluations == 2500
     assert shift.busy == pytest.approx(sum(float(row["seconds"] or 0) for row in listed), rel=1e-3)
-    spread = diversity_panels(census)[0]["series"][0]["y"]
+    spread = diversity_panels(sample)[0]["series"][0]["y"]
     assert spread[0] > 0.5 > 5 * min(spread)
-    assert gene_panels(history, census)[0]["series"][-1]["x"] == [0]
+    assert gene_panels(history, sample)[0]["series"][-1]["x"] == [0]
 
 
 def test_the_pictures_of_an_earlier_winner_are_left_out():

@@ -2,8 +2,9 @@ import logging
 
 import pytest
 
-from evolve.evaluation import Evaluated
-from evolve.search import usage
+from evolve.ga.results import Totals
+from evolve.report.progress import Progress
+from evolve.search import listeners
 
 
 @pytest.mark.parametrize(
@@ -17,13 +18,13 @@ from evolve.search import usage
 )
 def test_the_advice_names_what_would_help(monkeypatch, caplog, population, busy, seconds, advice):
     clock = [1.0]
-    monkeypatch.setattr(usage.time, "monotonic", lambda: clock[0])
-    watched = usage.Usage(lanes=1, overlap=0)
+    monkeypatch.setattr(listeners.time, "monotonic", lambda: clock[0])
+    watched = listeners.WorkerUsage(lanes=1, overlap=0)
     with caplog.at_level(logging.WARNING):
-        for _ in range(500):
-            watched.asked(population)
+        for done in range(500):
             clock[0] += seconds
-            watched.add([Evaluated(None, None, None, 0, 16 * busy * seconds)], workers=16)
-            watched.told()
+            watched(
+                Progress(Totals(done), 0, None, done, population, 16, done * 16 * busy * seconds)
+            )
     assert advice in watched.advice()
     assert caplog.text.count("Only 4 of 16 workers") == (population == 4)

@@ -205,8 +205,8 @@ sqlite3.connect("other.sqlite", timeout=0).execute("BEGIN EXCLUSIVE")  # the tes
 deadline, seen = time.monotonic() + 5, 0
 while time.monotonic() < deadline:
     run = StoredRun(DirectoryStore("run"))
-    assert run.tally.generations >= seen
-    seen = run.tally.generations
+    assert run.totals.generations >= seen
+    seen = run.totals.generations
     assert next(run.generations(seen - 1)).number == seen - 1
 """
 

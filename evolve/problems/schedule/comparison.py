@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evolve.arrays import Checkpoints, Floats
-from evolve.figures import Panel, Series, Table, series
+from evolve.figures import Panel, Series, TextTable, series
 from evolve.networks import Patterns
 from evolve.networks.lanes import LANES
 from evolve.networks.mlp.network import Mlp
@@ -77,7 +77,7 @@ class Comparison:
         named = {"rmse" if name == WINNER else f"{name}_rmse": m for name, m in medians.items()}
         return {name: median for name, median in named.items() if np.isfinite(median)}
 
-    def table(self) -> Table:
+    def table(self) -> TextTable:
         rows = [[f"RMSE, {len(self.errors[WINNER])} fresh starts", "median", "quartiles", "with"]]
         for name, errors in self.errors.items():
             low, high = np.quantile(errors, [0.25, 0.75], method="inverted_cdf")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,18 +11,19 @@ from pydantic import Field
 from evolve.arrays import Checkpoints, Floats
 from evolve.data.dataset import Dataset, Samples, range_of
 from evolve.errors import InputError, RunFailed
-from evolve.evaluation import Batch, Results
+from evolve.evaluation import Batch
 from evolve.figures import Panel, series
 from evolve.fitting.assessment import Assessment
 from evolve.ga.dependent_genes import AtLeast, When
 from evolve.ga.genes import Choice, Float, Gene, Int
-from evolve.ga.space import Space, named_values
+from evolve.ga.results import Results
+from evolve.ga.space import Space
 from evolve.networks import Patterns
 from evolve.networks.mlp.network import Activation
 from evolve.networks.mlp.schedules import CONSTANTS
 from evolve.networks.model import Model, Scaling
 from evolve.problems import learning
-from evolve.problems.base import Problem, Product
+from evolve.problems.base import Artifacts, Problem
 from evolve.seeds import Stream, generator
 
 if TYPE_CHECKING:
@@ -116,8 +117,8 @@ class ScheduleProblem(Problem):
         next(self.experiment.train([{"schedule": "fixed"}], one_epoch))
 
     def evaluate(self, batch: Batch) -> Results:
-        genes, experiment = self.space.describe(), self.experiment
-        schedules = [named_values(genes, row) for row in batch.genes]
+        experiment = self.experiment
+        schedules = [self.space.values(row) for row in batch.rows]
         groups = experiment.train(schedules, self._shared)
         errors = [experiment.rmse(trained, experiment.validation) for trained in groups]
         return learning.trained_results(np.concatenate(errors).reshape(len(batch), -1).mean(axis=1))
@@ -126,10 +127,10 @@ class ScheduleProblem(Problem):
         """Errors span decades here, and eq. 13 of Choi et al. would make all small ones equal."""
         return 1 / np.maximum(costs, 1e-300)
 
-    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
+    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Artifacts:
         from evolve.problems.schedule.comparison import compare
 
-        winner, settings = named_values(self.space.describe(), winners[0]), self._settings
+        winner, settings = self.space.values(winners[0]), self._settings
         fresh = self._starts(Stream.FRESH_STARTS, settings.fresh_starts)
         shared = self._starts(Stream.FIRST_WEIGHTS, max(settings.repeats, LEAST_RIVAL_STARTS))
         comparison = compare(winner, self.experiment, shared, fresh, checkpoints)
@@ -147,7 +148,7 @@ class ScheduleProblem(Problem):
             figures = {"fit": [self._output_panel(model, comparison)]}
         figures["error"] = [comparison.epoch_panel(0, "Error by epoch", "sum of absolute errors")]
         figures["rate"] = [comparison.epoch_panel(1, "Rate by epoch", "learning rate")]
-        return Product(metrics, figures, model, comparison.table())
+        return Artifacts(metrics, figures, model, comparison.table())
 
     def _starts(self, stream: Stream, count: int) -> "Starts":
         generators = [generator(self._seed, stream, start) for start in range(count)]
@@ -210,8 +211,9 @@ class NearOne(Gene):
         low, high = self.range.low, self.range.high
         return np.clip(1 - (1 - low) ** (1 - unit) * (1 - high) ** unit, low, high)
 
-    def describe(self) -> dict[str, Any]:
-        return {"type": "float"}
+    @property
+    def plain(self) -> Float:
+        return Float(self.range.low, self.range.high)
 
 
 def _checked(name: str, gene: Gene) -> Float | Int:

@@ -9,11 +9,12 @@ from pydantic import Field, model_validator
 from evolve.arrays import Checkpoints, Floats
 from evolve.data.dataset import Dataset
 from evolve.errors import InputError
-from evolve.evaluation import Batch, Failure, Metrics, Results
+from evolve.evaluation import Batch, Failure
 from evolve.fitting.assessment import members_table
 from evolve.ga.genes import Float, Gene, Int
-from evolve.ga.space import Space, named_values
-from evolve.problems.base import Problem, Product
+from evolve.ga.results import Note, Results
+from evolve.ga.space import Space
+from evolve.problems.base import Artifacts, Problem
 from evolve.problems.learning import DataSettings, load_dataset, override_genes
 
 if TYPE_CHECKING:
@@ -92,30 +93,32 @@ class WaveletProblem(Problem):
 
     def evaluate(self, batch: Batch) -> Results:
         values = []
-        metrics: dict[int, Metrics] = {}
-        for row, design in enumerate(map(self._design, batch.genes)):
+        notes: dict[int, Note] = {}
+        for row, design in enumerate(map(self._design, batch.rows)):
             value, error = self._learner.score(design)
             values.append([value])
-            metrics[row] = {"validation_rmse": error, "parameters": design.structure.parameters}
-        return Results(np.array(values), metrics=metrics)
+            notes[row] = {
+                "metrics": {"validation_rmse": error, "parameters": design.structure.parameters}
+            }
+        return Results(np.array(values), notes=notes)
 
     def fitness(self, costs: Floats) -> Floats:
         return 1 / costs
 
-    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
+    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Artifacts:
         fit = self._learner.fit(list(map(self._design, winners)), checkpoints, self._missing)
-        return Product(fit.metrics, fit.figures, fit.model, members_table(fit.model))
+        return Artifacts(fit.metrics, fit.figures, fit.model, members_table(fit.model))
 
     def _design(self, row: Floats) -> "Design":
         seed = [self._seed, *row.view(np.uint64).tolist()]  # so the same genes train the same way
-        design = self._learner.design(named_values(self.space.describe(), row), seed)
+        design = self._learner.design(self.space.values(row), seed)
         if design.structure.parameters > (cap := self._learner.cap):
             raise Failure(f"[genes] gives a design above problem.max_parameters = {cap}.")
         return design
 
 
 def _check_gene(name: str, gene: Gene, own: Gene) -> None:
-    is_whole = own.describe()["type"] == "int"
+    is_whole = isinstance(own.plain, Int)
     lowest = getattr(own, "low", 0) if is_whole or name == "sparsity" else 1e-9
     if not isinstance(gene, Int if is_whole else Int | Float) or not (
         lowest <= gene.low <= gene.high <= 1e6

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -13,13 +13,14 @@ from pydantic import Field, field_validator
 from evolve.arrays import Checkpoints, Floats
 from evolve.data.dataset import Dataset, range_of
 from evolve.errors import InputError, RunFailed
-from evolve.evaluation import Batch, Results
+from evolve.evaluation import Batch
 from evolve.fitting.assessment import Assessment, expert_panels
 from evolve.ga.genes import Float, Gene, Int
+from evolve.ga.results import Results
 from evolve.ga.space import Space
 from evolve.networks.model import Model, Scaling
 from evolve.problems import learning
-from evolve.problems.base import Problem, Product
+from evolve.problems.base import Artifacts, Problem
 from evolve.seeds import Stream, generator
 
 # The learning rate and sigma assume the ranges of the paper's signal, so tables are scaled to them.
@@ -105,8 +106,10 @@ class Translation(Gene):
         limit = np.floor(furthest)
         return np.minimum(np.maximum(np.rint((2 * unit - 1) * furthest), -limit), limit)
 
-    def describe(self) -> dict[str, Any]:
-        return {"type": "int"}
+    @property
+    def plain(self) -> Int:
+        limit = int(self.count) // 2
+        return Int(-limit, limit)
 
 
 class PaperProblem(Problem):
@@ -143,9 +146,7 @@ class PaperProblem(Problem):
         self.trainer.compile()
 
     def evaluate(self, batch: Batch) -> Results:
-        errors = self.trainer.mean_squared_errors(
-            *self.wavelets(batch.genes), self._settings.epochs
-        )
+        errors = self.trainer.mean_squared_errors(*self.wavelets(batch.rows), self._settings.epochs)
         return learning.trained_results(np.sqrt((errors * self._targets.scale**2).mean(axis=1)))
 
     def fitness(self, costs: Floats) -> Floats:
@@ -153,7 +154,7 @@ class PaperProblem(Problem):
         mean_squared_error = costs**2 / np.mean(self._targets.scale**2)
         return 1 / np.sqrt(mean_squared_error + 1)
 
-    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Product:
+    def finish(self, winners: Floats, checkpoints: Checkpoints) -> Artifacts:
         dilations, translations = self.wavelets(winners)
         network = self.trainer.train(
             dilations[0],
@@ -171,7 +172,7 @@ class PaperProblem(Problem):
                 "The winner's full training diverged. Try a new run with a lower learning_rate."
             )
         figures = assessment.figures() | {"experts": expert_panels(model, x)}
-        return Product(metrics, figures, model)
+        return Artifacts(metrics, figures, model)
 
     def wavelets(self, genes: Floats) -> tuple[Floats, Floats]:
         """Dilations and translations, by individual, module and unit."""

@@ -15,17 +15,18 @@ from ray import exceptions
 from evolve.errors import RunFailed
 from evolve.evaluation import Batch, Evaluated, Evaluator
 from evolve.executors import worker
-from evolve.executors.backlog import Backlog
-from evolve.executors.base import EvaluationSettings
-from evolve.executors.guard import Guard
-from evolve.executors.ray_task import make_entry
+from evolve.executors.base import Backlog, EvaluationSettings
+from evolve.executors.ray.internals import STREAMING_OPTIONS
+from evolve.executors.ray.task import make_entry
+from evolve.ga.results import Results
+from evolve.sandbox.parent import Sandbox
 
 log = logging.getLogger(__name__)
 
 WAIT_SECONDS = 0.2
 RECOUNT_SECONDS = 1.0
 MANY_TASKS = 8  # beyond this, a second look for finished tasks costs less than a turn for each
-# The user's code runs behind a guard, so a lost worker is bad luck, short of a fault in evolve.
+# The user's code runs in a sandbox, so a lost worker is bad luck, short of a fault in evolve.
 LOST_WORKER_RETRIES = 5
 
 
@@ -43,17 +44,15 @@ class RayExecutor:
         self._session, self._most_workers, self._is_cluster = session, most_workers, is_cluster
         request = {"CPU": settings.cpus, "GPU": settings.gpus, "memory": int(settings.memory or 0)}
         self._request = {resource: amount for resource, amount in request.items() if amount}
-        self._is_guarded = isinstance(evaluator, Guard)
-        # A guarded task streams its output, and waits if the driver falls behind in printing it.
-        streaming: Any = {"_generator_backpressure_num_objects": 8} if self._is_guarded else {}
+        self._is_sandboxed = isinstance(evaluator, Sandbox)
         self._task = ray.remote(
             num_cpus=settings.cpus,
             num_gpus=settings.gpus,
             memory=request["memory"],
             max_retries=0,  # Ray would retry a whole batch; retries are settled here instead
             max_calls=0,  # with GPUs, Ray would otherwise start a new worker for each task
-            **streaming,
-        )(make_entry(self._is_guarded))
+            **STREAMING_OPTIONS if self._is_sandboxed else {},  # it streams what it prints
+        )(make_entry(self._is_sandboxed))
         self._shared = [ray.put((evaluator, settings))]
         self._in_flight: dict[Any, Batch] = {}
         self._crashes: Counter[tuple[int, int, str]] = Counter()
@@ -112,7 +111,7 @@ class RayExecutor:
     def _receive(self, task: Any) -> list[Evaluated]:
         batch = self._in_flight.pop(task)
         try:
-            evaluated = ray.get(next(task) if self._is_guarded else task)
+            evaluated = ray.get(next(task) if self._is_sandboxed else task)
         except exceptions.OutOfMemoryError:
             retries = self._settings.retries_after(is_crash=True)
             return self._after_crash(batch, "Ran out of memory: Ray stopped its worker.", retries)
@@ -135,14 +134,14 @@ class RayExecutor:
             evaluated = evaluated[1]
         if isinstance(evaluated, str):
             raise RunFailed(evaluated)
-        self._backlog.settle(batch, evaluated)
+        self._backlog.learn(batch, evaluated)
         return [evaluated]
 
     def _after_crash(self, batch: Batch, cause: str, retries: int) -> list[Evaluated]:
         """Halve the batch until the culprit is alone, and blame it only if it keeps crashing."""
         lanes = self._evaluator.lanes
         # One vector is tried again whole, since its results may depend on its size.
-        if len(batch) == 1 or (len(batch) <= lanes and self._is_guarded):
+        if len(batch) == 1 or (len(batch) <= lanes and self._is_sandboxed):
             key = batch.generation, int(batch.positions[0]), cause
             self._crashes[key] += 1
             if self._crashes[key] <= retries:
@@ -156,7 +155,7 @@ class RayExecutor:
             self._backlog.put_back(batch[half:])
             self._backlog.put_back(batch[:half])
             return []
-        results = worker.failure(self._evaluator, cause)
+        results = Results.failure(self._evaluator.objectives, cause)
         return [Evaluated(batch, results, worker.this_worker(), time.time(), 0.0)]
 
 

@@ -1,4 +1,4 @@
-"""The guard's child: it takes a `Setup`, and then batches, on its standard input."""
+"""The sandbox's child process: it takes a `Setup`, and then batches, on its standard input."""
 
 import ctypes
 import faulthandler
@@ -14,7 +14,7 @@ from types import FunctionType
 
 from evolve.errors import RunFailed
 from evolve.evaluation import Evaluator, Failure, cause_of
-from evolve.executors.threads import limited_threads
+from evolve.sandbox.environment import limited_threads
 from evolve.sandbox.files import FileBundle, SnapshotImporter, under
 
 CRASH_REPORT = "crash.txt"
@@ -73,8 +73,7 @@ def serve() -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     faulthandler.enable((scratch / CRASH_REPORT).open("w"), all_threads=False)
-    # What native code prints is buffered, and would be lost when this process is killed.
-    flush_native_output = partial(ctypes.CDLL(None).fflush, None) if os.name == "posix" else int
+    c_library = ctypes.CDLL(None) if os.name == "posix" else None
     evaluator, until_exit = None, ExitStack()
     while requests.peek(1):
         request, reply = pickle.load(requests), object()
@@ -87,6 +86,7 @@ def serve() -> None:
             reply = failure
         except BaseException as error:  # sent as text, since some exceptions cannot be unpickled
             reply = Failure(cause_of(error))
-        flush_native_output()
+        if c_library:  # what native code prints is buffered, and a kill would lose it
+            c_library.fflush(None)
         replies.write(pickle.dumps(reply))
         replies.flush()

@@ -3,42 +3,42 @@
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.store.records import Outcome, Outcomes, headline
+from evolve.ga.results import Outcomes, Status, headline
 from evolve.store.run import Page, StoredRun
 
 SAMPLED_INDIVIDUALS, SAMPLED_GENERATIONS = 2000, 400
 COMPARED_COLUMNS, COMPARED_INDIVIDUALS, NEIGHBOURS = 200, 200, 4
 
 
-class Census:
+class HistorySample:
     def __init__(self, run: StoredRun) -> None:
-        tally, genes = run.tally, run.layout["genes"]
-        size = min(tally.evaluations, SAMPLED_INDIVIDUALS)
-        self._wanted = np.sort(np.random.default_rng(0).choice(tally.evaluations, size, False))
-        self._stride, self._seen = 1 + tally.generations // SAMPLED_GENERATIONS, 0
-        self._causes = tally.causes
-        widths = [len(gene["options"]) if gene["type"] == "permutation" else 1 for gene in genes]
-        kinds = [("options" in gene, gene.get("log", False)) for gene in genes]
+        totals, genes = run.totals, run.space.plain_genes.values()
+        size = min(totals.evaluations, SAMPLED_INDIVIDUALS)
+        self._wanted = np.sort(np.random.default_rng(0).choice(totals.evaluations, size, False))
+        self._stride, self._seen = 1 + totals.generations // SAMPLED_GENERATIONS, 0
+        self._causes = totals.causes
+        widths = [gene.width for gene in genes]
+        kinds = [(bool(gene.names), gene.is_logarithmic) for gene in genes]
         self._is_unordered, self._is_log = np.repeat(kinds, widths, axis=0)[:COMPARED_COLUMNS].T
 
-        self.sample: list[tuple[Floats, np.void]] = []  # of the evaluated: genes, and outcome
+        self.individuals: list[tuple[Floats, np.void]] = []  # of the evaluated: genes, and outcome
         self.spreads: dict[int, Floats] = {}  # by generation: how far apart each gene's values lie
         self.examples: dict[str, str] = {}  # by its headline, the first cause in full
-        self.shifts: dict[int, Shift] = {}  # by worker
+        self.worker_times: dict[int, WorkerTime] = {}  # by worker
         for page in run.pages():
             self._add(page)
 
     def _add(self, page: Page) -> None:
         outcomes = page.outcomes
-        evaluated = np.flatnonzero(outcomes["status"] != Outcome.CACHED)
+        evaluated = np.flatnonzero(outcomes["status"] != Status.CACHED)
         wanted = self._wanted[self._wanted >= self._seen] - self._seen
         rows = evaluated[wanted[wanted < len(evaluated)]]
-        self.sample += zip(page.genes[rows], outcomes[rows], strict=True)
+        self.individuals += zip(page.rows[rows], outcomes[rows], strict=True)
         self._seen += len(evaluated)
-        self._add_shifts(outcomes[evaluated])
+        self._add_worker_times(outcomes[evaluated])
         for generation in page.generations:
-            if generation.number % self._stride == 0 and len(generation.genes) > 1:
-                self.spreads[generation.number] = self._spread(generation.genes)
+            if generation.number % self._stride == 0 and len(generation.rows) > 1:
+                self.spreads[generation.number] = self._spread(generation.rows)
             for note in generation.notes.values():
                 if "cause" in note and (cause := headline(note["cause"])) in self._causes:
                     self.examples.setdefault(cause, note["cause"])
@@ -51,14 +51,14 @@ class Census:
         distances = np.nan_to_num(abs(others - rows))
         return np.where(self._is_unordered, distances > 0, distances).mean(axis=(0, 1))
 
-    def _add_shifts(self, outcomes: Outcomes) -> None:
+    def _add_worker_times(self, outcomes: Outcomes) -> None:
         outcomes = outcomes[np.argsort(outcomes["worker"], kind="stable")]
         workers, firsts = np.unique(outcomes["worker"], return_index=True)
         for worker, own in zip(workers.tolist(), np.split(outcomes, firsts)[1:], strict=True):
-            self.shifts.setdefault(worker, Shift()).add(own["started"], own["seconds"])
+            self.worker_times.setdefault(worker, WorkerTime()).add(own["started"], own["seconds"])
 
 
-class Shift:
+class WorkerTime:
     """One worker's time, from the start of its first evaluation to the end of its last."""
 
     def __init__(self) -> None:

@@ -17,7 +17,7 @@ import evolve
 from evolve.evaluation import Batch, Evaluated, Evaluator
 from evolve.executors import worker
 from evolve.executors.base import EvaluationSettings
-from evolve.executors.guard import Guard
+from evolve.sandbox.parent import Sandbox
 
 OUTPUT_SECONDS = 0.25  # how long a printed line may wait for others to travel with
 
@@ -31,18 +31,20 @@ def evaluate_batch(shared: list[Any], batch: Batch) -> Evaluated:
     return worker.evaluate(evaluator, batch, settings)
 
 
-def evaluate_guarded(shared: list[Any], batch: Batch) -> Iterator[bytes | tuple[bytes, Evaluated]]:
+def evaluate_in_sandbox(
+    shared: list[Any], batch: Batch
+) -> Iterator[bytes | tuple[bytes, Evaluated]]:
     """Yields what the objective prints while it runs, and then the rest with the results."""
-    guard, settings = _evaluator(shared)
-    assert isinstance(guard, Guard)
-    output = guard.output
+    sandbox, settings = _evaluator(shared)
+    assert isinstance(sandbox, Sandbox)
+    output = sandbox.output
 
     def evaluate() -> Evaluated:
         try:
-            guard.prepare()
-            return worker.evaluate(guard, batch, settings)
+            sandbox.prepare()
+            return worker.evaluate(sandbox, batch, settings)
         finally:
-            guard.drain_output()
+            sandbox.drain_output()
 
     evaluation = _evaluating_thread.submit(evaluate)
     evaluation.add_done_callback(lambda _: output.wake())
@@ -60,26 +62,26 @@ def _evaluator(shared: list[Any]) -> tuple[Evaluator, EvaluationSettings]:
     key = shared[0].hex(), os.environ.get("CUDA_VISIBLE_DEVICES")
     if key not in _ready:
         for earlier, _ in _ready.values():
-            if isinstance(earlier, Guard):
+            if isinstance(earlier, Sandbox):
                 earlier.close()
         _ready.clear()
         evaluator, settings = ray.get(shared[0])
-        if not isinstance(evaluator, Guard):
+        if not isinstance(evaluator, Sandbox):
             evaluator.prepare()
         threadpool_limits(settings.cpus)
         _ready[key] = evaluator, settings
     return _ready[key]
 
 
-def make_entry(is_guarded: bool) -> Callable[[list[Any], bytes], Any]:
+def make_entry(is_sandboxed: bool) -> Callable[[list[Any], bytes], Any]:
     """The task's entry point. It travels by value, so it runs even on a node without evolve."""
     expected = installed_version()
 
     def complaint() -> str | None:
         try:
-            from evolve.executors import ray_task
+            from evolve.executors.ray import task
 
-            found = ray_task.installed_version()
+            found = task.installed_version()
         except (ImportError, AttributeError) as error:
             found = f"no working evolve ({error})"
         if found == expected:
@@ -92,19 +94,19 @@ def make_entry(is_guarded: bool) -> Callable[[list[Any], bytes], Any]:
     def entry(shared: list[Any], batch: bytes) -> Any:
         if message := complaint():
             return message
-        from evolve.executors import ray_task
+        from evolve.executors.ray import task
 
-        return ray_task.evaluate_batch(shared, pickle.loads(batch))
+        return task.evaluate_batch(shared, pickle.loads(batch))
 
-    def guarded_entry(shared: list[Any], batch: bytes) -> Iterator[Any]:
+    def streaming_entry(shared: list[Any], batch: bytes) -> Iterator[Any]:
         if message := complaint():
             yield message
             return
-        from evolve.executors import ray_task
+        from evolve.executors.ray import task
 
-        yield from ray_task.evaluate_guarded(shared, pickle.loads(batch))
+        yield from task.evaluate_in_sandbox(shared, pickle.loads(batch))
 
-    return guarded_entry if is_guarded else entry
+    return streaming_entry if is_sandboxed else entry
 
 
 @cache

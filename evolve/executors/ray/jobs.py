@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from evolve.errors import InputError
-from evolve.executors.environment import variables
+from evolve.sandbox.environment import variables
 
 
 def submit_job(url: str, command: str, folder: Path) -> str:

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,19 +18,19 @@ from typing import Any
 
 import cloudpickle
 import psutil
+from pydantic import ByteSize
 
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import (
     MAX_CAUSE_LENGTH,
     Batch,
     Crash,
-    Evaluator,
     Failure,
-    Results,
+    PortableEvaluator,
     describe_exit,
 )
-from evolve.executors.base import EvaluationSettings
-from evolve.executors.guarded import CRASH_REPORT, Setup
+from evolve.ga.results import Results
+from evolve.sandbox.child import CRASH_REPORT, Setup
 from evolve.sandbox.files import FileBundle
 from evolve.sandbox.janitor import Janitor
 from evolve.sandbox.output import LineBuffer, OutputPipe
@@ -39,19 +38,51 @@ from evolve.sandbox.output import LineBuffer, OutputPipe
 WATCH_SECONDS = 0.05
 WAITING_OUTPUT_BYTES = 1 << 20
 # Not run with -m, so that its __main__ is free for the functions of the user's script.
-CHILD_PROGRAM = "__import__('evolve.executors.guarded', fromlist=['serve']).serve()"
+CHILD_PROGRAM = "__import__('evolve.sandbox.child', fromlist=['serve']).serve()"
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout: float | None  # seconds
+    memory: int | None  # bytes
+    threads: int
 
 
 @dataclass
-class Guard:
-    """An `Evaluator` that stands for one in a child process. Only the child unpickles it."""
+class Sandbox:
+    """An `Evaluator` that runs another in a child process. Only the child unpickles that one."""
 
     lanes: int
     objectives: int
-    settings: EvaluationSettings
+    limits: Limits
     setup: Setup
-    is_foreign: bool = True
+    runs_user_code: bool = True
     _child: "_Child | None" = None
+
+    @classmethod
+    def around(cls, evaluator: PortableEvaluator, limits: Limits) -> "Sandbox":
+        try:
+            pickled = cloudpickle.dumps(evaluator)
+        except Exception as error:
+            raise InputError(
+                f"The objective cannot be sent to workers: {error}. Open files, locks and "
+                "connections must be made inside it, or it must run inline."
+            ) from None
+        script = getattr(sys.modules["__main__"], "__file__", None)
+        modules = [path.resolve() for path in evaluator.needed_files() if path.suffix == ".py"]
+        setup = Setup(
+            evaluator=pickled,
+            working_directory=Path.cwd(),
+            import_path=[Path(entry).absolute() for entry in sys.path],
+            threads=limits.threads,
+            script=Path(script).resolve() if script else None,
+            modules=FileBundle.snapshot(modules),
+        )
+        return cls(evaluator.lanes, evaluator.objectives, limits, setup)
+
+    def with_files(self, files: list[Path]) -> "Sandbox":
+        """For nodes that do not have the driver's files."""
+        return replace(self, setup=replace(self.setup, files=FileBundle.for_nodes(files)))
 
     @cached_property
     def output(self) -> LineBuffer:
@@ -65,45 +96,12 @@ class Guard:
     def drain_output(self) -> None:
         self._pipe.drain()
 
-    @classmethod
-    def around(cls, evaluator: Evaluator, settings: EvaluationSettings) -> "Guard":
-        try:
-            payload = cloudpickle.dumps(evaluator)
-        except Exception as error:
-            raise InputError(
-                f"The objective cannot be sent to workers: {error}. Open files, locks and "
-                "connections must be made inside it, or it must run inline."
-            ) from None
-        import_path = [Path(entry).absolute() for entry in sys.path]
-        script = getattr(sys.modules["__main__"], "__file__", None)
-        modules = FileBundle.snapshot(
-            p.resolve() for p in evaluator.needed_files() if p.suffix == ".py"
-        )
-        setup = Setup(
-            payload,
-            Path.cwd(),
-            import_path,
-            settings.cpus,
-            script and Path(script).resolve(),
-            modules,
-        )
-        return cls(evaluator.lanes, evaluator.objectives, settings, setup)
-
-    def carrying(self, files: list[Path]) -> "Guard":
-        return replace(self, setup=replace(self.setup, files=FileBundle.for_nodes(files)))
-
-    def needed_files(self) -> list[Path]:
-        return []
-
-    def move_files(self, move: Callable[[Path], Path]) -> None:
-        return
-
     def prepare(self) -> None:
         if self._child is None or not self._child.is_alive:
             self._end_child()
-            self._child = _Child(self.settings, self._pipe.descriptor)
+            self._child = _Child(self.limits, self._pipe.descriptor)
             try:
-                self._child.call(self.setup, limited=False)
+                self._child.call(self.setup, is_limited=False)
             except Failure as error:
                 self._end_child()
                 raise RunFailed(
@@ -113,7 +111,7 @@ class Guard:
     def evaluate(self, batch: Batch) -> Results:
         self.prepare()
         assert self._child is not None
-        return self._child.call(batch, limited=True)
+        return self._child.call(batch, is_limited=True)
 
     def close(self) -> None:
         self.output.close()
@@ -127,8 +125,8 @@ class Guard:
 
 
 class _Child:
-    def __init__(self, settings: EvaluationSettings, output: int) -> None:
-        self._settings, self._janitor = settings, Janitor()
+    def __init__(self, limits: Limits, output: int) -> None:
+        self._limits, self._janitor = limits, Janitor()
         self._crash_report = self._janitor.directory / CRASH_REPORT
         temporary = {"TMPDIR": str(self._janitor.directory)}  # removed even after a kill
         self._process = self._janitor.start(
@@ -139,25 +137,25 @@ class _Child:
             stderr=output,
         )
         self._started: float | None = None
-        self._verdict: Failure | None = None
+        self._ending: Failure | None = None
         self._deciding = threading.Lock()
         self._watchdog = threading.Thread(target=self._watch, daemon=True)
         self._watchdog.start()
 
     @property
     def is_alive(self) -> bool:
-        return self._verdict is None
+        return self._ending is None
 
-    def call(self, request: object, limited: bool) -> Any:
+    def call(self, request: object, is_limited: bool) -> Any:
         assert self._process.stdin and self._process.stdout
-        self._started = time.monotonic() if limited else None
+        self._started = time.monotonic() if is_limited else None
         try:
             self._process.stdin.write(pickle.dumps(request))
             self._process.stdin.flush()
             reply = pickle.load(self._process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             self._watchdog.join()
-            reply = self._verdict
+            reply = self._ending
         with self._deciding:
             self._started = None
         if isinstance(reply, Failure | RunFailed):
@@ -172,15 +170,15 @@ class _Child:
 
     def _watch(self) -> None:
         """A thread of the parent, so it acts even when the child is stuck in native code."""
-        while self._verdict is None:
+        while self._ending is None:
             time.sleep(WATCH_SECONDS)
             with self._deciding:
-                self._verdict = self._judge()
+                self._ending = self._check()
         self._janitor.close()
         self._process.kill()
 
-    def _judge(self) -> Failure | None:
-        timeout, memory = self._settings.timeout, self._settings.memory
+    def _check(self) -> Failure | None:
+        timeout, memory = self._limits.timeout, self._limits.memory
         if (code := self._process.poll()) is not None:
             report = self._crash_report.read_text() if self._crash_report.exists() else ""
             return Crash(f"{describe_exit(code)}\n{report[:MAX_CAUSE_LENGTH]}".strip())
@@ -190,7 +188,7 @@ class _Child:
             return Failure(f"Timed out after {timeout:g} s.")
         if memory and self._takes_more_than(memory):
             return Failure(
-                f"Ran out of memory: it took over {memory.human_readable(decimal=True)}."
+                f"Ran out of memory: it took over {ByteSize(memory).human_readable(decimal=True)}."
             )
         return None
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evolve.arrays import Floats
-from evolve.store.records import Outcomes
+from evolve.ga.results import Outcomes
 
 Keys = NDArray[np.uint64]  # individuals, 2
 Serials = NDArray[np.int64]
@@ -20,9 +20,9 @@ RECENT_LIMIT = 1 << 16
 UNKNOWN = -1.0  # the violation of an individual that has no result yet
 
 
-def keys_of(genes: Floats) -> Keys:
+def keys_of(rows: Floats) -> Keys:
     """128 bits for each row: its scrambled numbers, in two weighted sums that wrap around."""
-    return _scrambled(genes.view(np.uint64)) @ _weights(genes.shape[1])
+    return _scrambled(rows.view(np.uint64)) @ _weights(rows.shape[1])
 
 
 @cache
@@ -40,9 +40,9 @@ def _scrambled(words: Any) -> Keys:
 class Cache:
     """Recent keys are in a dict, which is merged now and then into compact sorted arrays."""
 
-    def __init__(self, objectives: int, forgets: bool = False) -> None:
-        """One that `forgets` finds nothing, as a noisy objective needs."""
-        self.objectives, self._forgets, self.size = objectives, forgets, 0
+    def __init__(self, objectives: int, is_enabled: bool = True) -> None:
+        """One that is not enabled finds nothing, and only numbers the evaluations."""
+        self.objectives, self._is_enabled, self.size = objectives, is_enabled, 0
         self._recent: dict[bytes, int] = {}
         self._first_words = np.zeros(1, np.uint64)  # with a dummy entry, so never empty
         self._second_words = np.zeros(1, np.uint64)
@@ -56,9 +56,9 @@ class Cache:
         self.remember(serials, evaluated)
         self._index(evaluated["key"][~forgotten], serials[~forgotten])
 
-    def settle(self, keys: Keys) -> tuple[Serials, NDArray[np.intp]]:
+    def look_up(self, keys: Keys) -> tuple[Serials, NDArray[np.intp]]:
         """Each individual's serial, and the positions of the new ones, which need evaluating."""
-        if self._forgets:
+        if not self._is_enabled:
             self.size += len(keys)
             return np.arange(self.size - len(keys), self.size), np.arange(len(keys))
         places = np.searchsorted(self._first_words, keys[:, 0], side="right") - 1

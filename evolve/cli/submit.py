@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from evolve.errors import InputError
-from evolve.executors.jobs import submit_job
-from evolve.problems.python_sources import is_installed
-from evolve.search.config_file import make_config, parse_assignment, read_toml
+from evolve.executors.ray.jobs import submit_job
+from evolve.problems.python_code import is_installed
+from evolve.search.config import make_config, parse_assignment, read_toml
 from evolve.search.plan import digests_of
 
 

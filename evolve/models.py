@@ -1,4 +1,4 @@
-"""Finding a run's model, and saving it in other formats."""
+"""Loading a model from its run or its file, and saving it in other formats."""
 
 import logging
 from os import PathLike
@@ -8,8 +8,9 @@ from typing import Literal
 from evolve.errors import InputError, RunFailed, as_input_error
 from evolve.networks import model_file
 from evolve.networks.model import Model, ModelError
+from evolve.store import open_store
 from evolve.store.base import MODEL_FILE
-from evolve.store.directory import DirectoryStore, write_whole
+from evolve.store.directory import write_whole
 from evolve.store.run import StoredRun
 
 log = logging.getLogger(__name__)
@@ -18,10 +19,10 @@ EXPORTED_ENDINGS = {"c": (".c", ".h"), "onnx": (".onnx",)}
 
 
 def load_model(path: str | PathLike[str]) -> Model:
-    """Load the model of a run directory, or a model file. Needs neither Ray nor Numba."""
+    """Load the model of a run directory, or a model file. It never needs Ray."""
     path = Path(path)
     file = path / MODEL_FILE if path.is_dir() else path
-    store, digest = DirectoryStore(file.parent), None
+    store, digest = open_store(file.parent), None
     if path.is_dir() and not file.exists():
         raise InputError(
             f"{path} has no model: the run is {StoredRun(store).state}. "
@@ -35,13 +36,17 @@ def load_model(path: str | PathLike[str]) -> Model:
                 raise
         else:
             digest = run.facts.get("product", {}).get("model")
-            if not run.product:
+            if not run.artifacts:
                 log.warning(
                     f"The search has found a better individual since this model was built. "
                     f"`evolve resume {file.parent} --finish` builds a model from that one."
                 )
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
     with as_input_error(ModelError):
-        return model_file.load(file, digest)
+        return model_file.from_json(content, file, digest)
 
 
 def export_model(path: Path, form: Literal["c", "onnx"], out: Path) -> None:

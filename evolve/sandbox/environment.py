@@ -1,14 +1,29 @@
-"""A result can depend on how many threads computed it, so their number is fixed."""
+"""Environment variables and thread limits, for the length of a block.
 
+A result can depend on how many threads computed it, so a search fixes their number.
+"""
+
+import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from threadpoolctl import ThreadpoolController
 
-from evolve.executors.environment import variables
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
-VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+@contextmanager
+def variables(values: Mapping[str, str]) -> Iterator[None]:
+    """Unlike `mock.patch.dict`, it leaves alone what an objective sets meanwhile."""
+    earlier = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(earlier)
 
 
 class _ProcessLimits:
@@ -27,7 +42,7 @@ class _ProcessLimits:
             self._holders += 1
             blas = loaded.select(user_api="blas").lib_controllers
             self._before = {one.filepath: one.num_threads for one in blas} | self._before
-            self._variables.enter_context(variables(dict.fromkeys(VARIABLES, str(count))))
+            self._variables.enter_context(variables(dict.fromkeys(THREAD_VARIABLES, str(count))))
             _set_blas_threads(loaded, lambda _: count)
         try:
             yield

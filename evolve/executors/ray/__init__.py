@@ -1,0 +1,1 @@
+"""Evaluating on Ray. Every use of its private API is in `internals.py`."""

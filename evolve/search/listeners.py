@@ -1,0 +1,89 @@
+"""What follows a search from outside. A listener is called with the progress at each turn."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from evolve.ga.results import Totals
+from evolve.report.progress import Progress
+from evolve.search.stopping import Stop, StopReason
+
+log = logging.getLogger(__name__)
+
+Listener = Callable[[Progress], StopReason | None]
+
+WELL_USED = 0.85
+LEAST_SECONDS = 5.0  # a shorter search says little, and has little to gain
+ROUND_TRIP_SECONDS = 0.05  # with less work than this for each worker, waiting for Ray dominates
+
+
+class Callback:
+    """Calls the user's function after each generation."""
+
+    def __init__(self, function: Callable[[Totals], object], shown: Totals) -> None:
+        self._function, self._seen = function, shown
+
+    def __call__(self, progress: Progress) -> StopReason | None:
+        is_new, self._seen = progress.totals is not self._seen, progress.totals
+        answer = self._function(progress.totals) if is_new and progress.totals.best else None
+        is_true = answer is True or answer is np.True_  # and not, say, the count from a `write`
+        return StopReason(Stop.CALLBACK) if is_true else None
+
+
+class RemainingWork:
+    """Tells the executor whether enough is left for Ray to be worth starting."""
+
+    def __init__(self) -> None:
+        self.generations = 0.0
+
+    def __call__(self, progress: Progress) -> None:
+        """With no certain stop, it expects as many generations again as there have been."""
+        so_far, share = progress.generations, progress.share_done
+        self.generations = so_far * (1 / share - 1) if share else so_far
+
+
+class WorkerUsage:
+    """How well a search fills its workers, and which setting would fill them better."""
+
+    def __init__(self, lanes: int, overlap: int) -> None:
+        self._lanes, self._overlap = lanes, overlap
+        self._latest: Progress | None = None
+        self._warned_at, self._generations = 1, 0
+        self._busy = self._available = self._counted_until = 0.0
+
+    def __call__(self, progress: Progress) -> None:
+        earlier, self._latest, now = self._latest or progress, progress, time.monotonic()
+        if progress.workers > max(self._at_once(progress), 2 * self._warned_at - 1):
+            self._warned_at = progress.workers
+            busy = f"Only {self._at_once(progress)} of {progress.workers} workers can be busy."
+            log.warning(f"{busy} {self._to_fill(progress)}")
+        if self._generations:  # during the first, the workers start
+            self._busy += progress.busy_seconds - earlier.busy_seconds
+            self._available += progress.workers * (now - self._counted_until)
+        self._generations += progress.totals.generations - earlier.totals.generations
+        self._counted_until = now
+
+    def advice(self) -> str | None:
+        latest = self._latest
+        if not latest or latest.workers == 1 or self._available < LEAST_SECONDS * latest.workers:
+            return None
+        share = min(1.0, self._busy / self._available)
+        found = f"{latest.workers} workers were {share:.0%} busy."
+        if share >= WELL_USED:
+            return found
+        if self._at_once(latest) < latest.workers:
+            return f"{found} {self._to_fill(latest)}"
+        if self._busy / self._generations / latest.workers < ROUND_TRIP_SECONDS:
+            return f"{found} Evaluations this quick need a larger ga.population, or no Ray."
+        return f"{found} With ga.overlap = {self._overlap + 1}, a new run would wait less."
+
+    def _at_once(self, progress: Progress) -> int:
+        return math.ceil(progress.population / self._lanes) * (self._overlap + 1)
+
+    def _to_fill(self, progress: Progress) -> str:
+        population = math.ceil(progress.workers / (self._overlap + 1)) * self._lanes
+        overlap = math.ceil(progress.workers / math.ceil(progress.population / self._lanes)) - 1
+        return f"To fill them: ga.population = {population}, or ga.overlap = {overlap}."
