@@ -64,7 +64,7 @@ def pymoo_rate(objective, generations):
 
 def main():
     rows = []
-    with ray_session(None, WORKERS, shows_output=False):
+    with ray_session(None, WORKERS):
         for seconds, generations in CASES:
             objective, total = make_objective(seconds), generations + WARM_UP
             ours, default = (evolve_rate(objective, total, size) for size in (POPULATION, None))

@@ -91,7 +91,7 @@ def driver_cost():
 
 def main():
     rows = []
-    with ray_session(None, WORKERS, shows_output=False):
+    with ray_session(None, WORKERS):
         for sigma, overlaps in CASES:
             shares = {f"evolve, overlap {k}": evolve_share(sigma, k) for k in overlaps}
             shares["pymoo"] = pymoo_share(sigma)

@@ -12,7 +12,7 @@ import numpy as np
 import evolve
 from benchmarks.common import best_seconds, data_folder, print_table, write_table
 from benchmarks.table_peers import PEERS
-from evolve.ga.adaptive import Adaptive
+from evolve.ga.adaptive import Adaptive, AdaptiveOffspring
 
 TABLES = ["nist_hahn1", "nist_gauss3", "yacht", "energy", "concrete", "power_plant"]
 SPLITS = 3
@@ -43,7 +43,7 @@ def random_search(x, y):
     """The same first generation, budget and final model, but each later design is drawn anew."""
 
     def draw(method, state, rng):
-        return {"genotypes": method._axes.sample(len(state["genotypes"]), rng)}
+        return AdaptiveOffspring(method._axes.sample(len(state.population), rng), state.restart)
 
     with tempfile.TemporaryDirectory() as folder, patch.object(Adaptive, "_breed", draw):
         evolve.fit(write_table(f"{folder}/t.csv", x, y), "y", f"{folder}/run")

@@ -23,9 +23,9 @@ def random_search(seed, budget):
     problem = make_config(PAPER, {}, CONFIGS).problem.build(seed, {})
     genes = problem.space.decode(np.random.default_rng(seed).random((budget, 30)))
     values = problem.evaluate(Batch(0, np.arange(budget), genes)).values[:, 0]
-    no_notebook = SimpleNamespace(load=lambda name: None, save=lambda name, arrays: None)
-    product = problem.finish(genes[[values.argmin()]], no_notebook)
-    return budget, values.min(), product.metrics["test_rmse"]
+    no_checkpoints = SimpleNamespace(load=lambda name: None, save=lambda name, arrays: None)
+    artifacts = problem.finish(genes[[values.argmin()]], no_checkpoints)
+    return budget, values.min(), artifacts.metrics["test_rmse"]
 
 
 def main():

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar, get_args
 import charset_normalizer
 import tomli_w
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationError
-from pydantic.json_schema import SkipJsonSchema
+from pydantic.json_schema import WithJsonSchema
 from pydantic_core import ErrorDetails
 
 from evolve.errors import InputError
@@ -62,7 +62,7 @@ AnyGene = Annotated[
     PlainGene,
     PlainValidator(gene_from_config),
     PlainSerializer(lambda gene: gene.to_config()),
-    SkipJsonSchema(),
+    WithJsonSchema({}),
 ]
 
 
