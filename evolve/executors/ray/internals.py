@@ -49,7 +49,7 @@ def _serve_as_head(directory: str, cpus: str) -> None:
     from ray._private.node import Node
 
     with (
-        patch.object(Node, "start_api_serve_as_headr"),  # it probes cloud metadata addresses
+        patch.object(Node, "start_api_server"),  # it probes cloud metadata addresses
         patch.object(Node, "start_monitor"),  # an autoscaler, which one machine has no use for
     ):
         ray.init(
