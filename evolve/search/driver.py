@@ -143,6 +143,11 @@ class _Session:
             draw_pictures(run)
         check_signals()
         recorder.end("finished", str(reason))
+        if self._verifier.recheck.has_only_seen(best):
+            log.warning(
+                f"The first individuals and the best all scored {best['values'][0]:g}. "
+                "Does the score depend on the genes?"
+            )
         _warn_if_infeasible(best)
         directory = None if self._options.is_temporary else plan.store.directory
         return replace(

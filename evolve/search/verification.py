@@ -160,12 +160,6 @@ class Verifier:
         """The totals to report: if the objective is random, with a value that luck did not pick."""
         if not self._is_enabled or not shown.best:
             return shown
-        if self.recheck.has_only_seen(shown.best):
-            value = shown.best["values"][0]
-            log.warning(
-                f"The first individuals and the best all scored {value:g}. "
-                "Does the score depend on the genes?"
-            )
         seconds = FREE_SECONDS
         is_due = shown.evaluations - self._state.evaluations >= LEAST_EVALUATIONS
         if reason.kind is Stop.SECONDS and reason.limit:  # the user is waiting for that moment

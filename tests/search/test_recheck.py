@@ -294,3 +294,9 @@ def test_a_listed_file_that_is_merely_touched_stays_protected():
     Path("notes").write_text("2")
     with pytest.raises(evolve.InputError, match=r"notes .* has changed"):
         evolve.minimize(lambda g: g["x"], LINE, files="notes", out="run")
+
+
+@pytest.mark.parametrize("recheck", [True, False])
+def test_a_score_that_ignores_the_genes_is_pointed_out(recheck, caplog):
+    evolve.minimize(lambda _: 1.0, {"x": evolve.Float(0, 1)}, evaluations=30, recheck=recheck)
+    assert "Does the score depend on the genes?" in caplog.text
