@@ -102,10 +102,8 @@ class _Session:
         usage = WorkerUsage(self._problem.lanes, plan.config.ga.overlap)
         with show_progress(options.progress) as display:
             listeners: list[Listener] = [display, usage, remaining]
-            if callback := options.callback:
-                listeners.append(
-                    Callback(lambda totals: callback(self._result(totals)), search.shown)
-                )
+            if options.callback:
+                listeners.append(Callback(options.callback, self._problem.space, search.shown))
             reason = search.run(listeners)
         if advice := usage.advice():
             self._recorder.save_facts(usage=advice)
@@ -129,9 +127,8 @@ class _Session:
             files = partial(self._verifier.recheck.files_of, best)
         else:
             self._executor.close()
-        runners_up = [
-            row for row in self._engine.finalists(search.shown_open) if row != best["row"]
-        ]
+        finalists = self._engine.finalists(search.shown_open)
+        runners_up = [row for row in finalists if row != best["row"]]
         winners: list[Any] = [best["row"], *runners_up][: problem.finalists]
         save_artifacts(plan, problem, winners, files, recorder)
         self._executor.close()
@@ -150,9 +147,8 @@ class _Session:
             )
         _warn_if_infeasible(best)
         directory = None if self._options.is_temporary else plan.store.directory
-        return replace(
-            self._result(totals), metrics=run.metrics, directory=directory, reason=str(reason)
-        )
+        result = Result.of(totals, problem.space)
+        return replace(result, metrics=run.metrics, directory=directory, reason=str(reason))
 
     @contextmanager
     def recording_how_it_ends(self) -> Iterator[None]:
@@ -180,7 +176,7 @@ class _Session:
     def _hand_over_best_so_far(self, error: BaseException) -> None:
         if not (totals := self._search.so_far()).best:
             return
-        result = self._result(totals)
+        result = Result.of(totals, self._problem.space)
         if isinstance(error, Interrupted | RunFailed):
             error.result = result
         if self._options.is_temporary:
@@ -188,9 +184,6 @@ class _Session:
                 f"The best so far is {result.value!r}, at {result.genes}. "
                 "With out=, a search can be continued."
             )
-
-    def _result(self, totals: Totals) -> Result:
-        return Result.of(totals, self._problem.space)
 
 
 def _warn_if_infeasible(best: Best) -> None:

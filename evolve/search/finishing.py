@@ -62,9 +62,8 @@ class _Checkpoints:
         return arrays if arrays.pop("winner", None) == self.winner else None
 
     def save(self, name: str, arrays: Arrays) -> None:
-        self.recorder.save_arrays(
-            CHECKPOINT.format(name), {**arrays, "winner": np.array(self.winner)}
-        )
+        labelled = {**arrays, "winner": np.array(self.winner)}
+        self.recorder.save_arrays(CHECKPOINT.format(name), labelled)
 
 
 class WinnerFiles:
@@ -77,11 +76,8 @@ class WinnerFiles:
     def offer(self, batch: Batch, results: Results) -> None:
         for index, packed in results.files.items():
             # A later generation takes the slot over; within one, the better and then the earlier.
-            rank = [
-                -batch.generation,
-                *results.sort_key(index, self._signs),
-                batch.positions[index],
-            ]
+            sort_key = results.sort_key(index, self._signs)
+            rank = [-batch.generation, *sort_key, batch.positions[index]]
             slot = self._slot(batch.generation)
             if slot not in self._kept or rank < self._kept[slot]["rank"].tolist():
                 self._keep(slot, {"rank": np.array(rank), "zip": np.frombuffer(packed, np.uint8)})
@@ -93,12 +89,12 @@ class WinnerFiles:
                 self._keep(WINNER_FILES, self._kept[slot])
 
     def of(self, best: Best) -> bytes | None:
-        return (
-            self._kept[WINNER_FILES]["zip"].tobytes() if self._holds(WINNER_FILES, best) else None
-        )
+        if not self._holds(WINNER_FILES, best):
+            return None
+        return self._kept[WINNER_FILES]["zip"].tobytes()
 
     def _holds(self, name: str, best: Best) -> bool:
-        place = [-best["generation"], best["index"]]
+        place = [-best["generation"], best["index"]]  # the first and the last entry of a rank
         return name in self._kept and self._kept[name]["rank"][[0, -1]].tolist() == place
 
     def _slot(self, generation: int) -> str:

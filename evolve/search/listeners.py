@@ -8,7 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from evolve.ga.results import Totals
+from evolve.ga.space import Space
 from evolve.report.progress import Progress
+from evolve.search.result import Result
 from evolve.search.stopping import Stop, StopReason
 
 log = logging.getLogger(__name__)
@@ -23,12 +25,14 @@ ROUND_TRIP_SECONDS = 0.05  # with less work than this for each worker, waiting f
 class Callback:
     """Calls the user's function after each generation."""
 
-    def __init__(self, function: Callable[[Totals], object], shown: Totals) -> None:
-        self._function, self._seen = function, shown
+    def __init__(self, function: Callable[[Result], object], space: Space, shown: Totals) -> None:
+        self._function, self._space, self._seen = function, space, shown
 
     def __call__(self, progress: Progress) -> StopReason | None:
-        is_new, self._seen = progress.totals is not self._seen, progress.totals
-        answer = self._function(progress.totals) if is_new and progress.totals.best else None
+        if progress.totals is self._seen:
+            return None
+        totals = self._seen = progress.totals
+        answer = self._function(Result.of(totals, self._space)) if totals.best else None
         is_true = answer is True or answer is np.True_  # and not, say, the count from a `write`
         return StopReason(Stop.CALLBACK) if is_true else None
 
@@ -55,8 +59,10 @@ class WorkerUsage:
         self._busy = self._available = self._counted_until = 0.0
 
     def __call__(self, progress: Progress) -> None:
-        earlier, self._latest, now = self._latest or progress, progress, time.monotonic()
-        if progress.workers > max(self._at_once(progress), 2 * self._warned_at - 1):
+        earlier, now = self._latest or progress, time.monotonic()
+        self._latest = progress
+        has_doubled = progress.workers >= 2 * self._warned_at  # so a growing cluster warns seldom
+        if has_doubled and progress.workers > self._at_once(progress):
             self._warned_at = progress.workers
             busy = f"Only {self._at_once(progress)} of {progress.workers} workers can be busy."
             log.warning(f"{busy} {self._to_fill(progress)}")

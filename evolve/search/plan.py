@@ -110,10 +110,8 @@ def plan_resume(overrides: Mapping[str, Any], store: RunStore, request: Request)
     stored = _stored_plan(earlier)
     if request.finish and not earlier.has_success:
         raise InputError(f"{store.name} has no best individual yet. Resume it without --finish.")
-    options = (
-        option for gene in stored.config.genes.values() for option in getattr(gene, "options", ())
-    )
-    if any(map(is_stored_object, options)):
+    genes = stored.config.genes.values()
+    if any(is_stored_object(option) for gene in genes for option in getattr(gene, "options", ())):
         raise InputError(
             "This run's genes have Python objects as options. "
             "Continue it by making the same call again, with the same `out`."
@@ -157,9 +155,8 @@ def _continuing(
         is_same = not has_changes and not _differences(then.config, config)
         return replace(plan, continued=earlier) if was_looking and is_same else plan
     # A file that has come or gone may be an output, so the recheck decides on those.
-    for label in sorted(label for label in ours.keys() & theirs if ours[label] != theirs[label])[
-        :1
-    ]:
+    if edited := [label for label in ours.keys() & theirs if ours[label] != theirs[label]]:
+        label = min(edited)
         changed = f"{config.problem.sources()[label]} (problem.{label})"
         if not request.keep_scores:
             raise InputError(

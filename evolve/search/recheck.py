@@ -6,6 +6,7 @@ evidence shows that an objective is random, or that it has stopped working altog
 
 import logging
 import math
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -35,6 +36,8 @@ MEAN_MOVED_DEVIATIONS = 8  # a best that is a mean has moved if every try is thi
 STEADY_TRIES = 4  # that must agree, before a different score is taken for a change and not for luck
 MEAN_REPEATS = 10
 FALSE_OUTAGE_CHANCE = 1e-4
+# An objective's seed comes from its generation. These are never bred, so they give unused seeds.
+OTHER_SEED_GENERATION, FRESH_MEAN_GENERATION, MOVED_MEAN_GENERATION = -1, -2, -3
 
 
 class Verdict(Enum):
@@ -53,6 +56,10 @@ class Reference(NamedTuple):
     row: Floats
     scores: Floats
 
+    @property
+    def name(self) -> str:
+        return f"individual {self.position} of generation {self.generation}"
+
 
 class Finding(NamedTuple):
     verdict: Verdict
@@ -60,12 +67,7 @@ class Finding(NamedTuple):
 
 
 class Recheck:
-    def __init__(
-        self,
-        executor: Executor,
-        is_vectorized: bool,
-        first_generation: int,
-    ) -> None:
+    def __init__(self, executor: Executor, is_vectorized: bool, first_generation: int) -> None:
         """Scores from before `first_generation` were kept on request, and prove nothing."""
         self._executor = executor
         self._is_vectorized, self._first_generation = is_vectorized, first_generation
@@ -86,9 +88,8 @@ class Recheck:
 
     def has_only_seen(self, best: Best) -> bool:
         """Whether many references all have this one's scores."""
-        is_same = [
-            np.array_equal(other.scores, _reference_to(best).scores) for other in self._references
-        ]
+        scores = _reference_to(best).scores
+        is_same = [np.array_equal(other.scores, scores) for other in self._references]
         return len(is_same) >= MOVED_SCORES and all(is_same)
 
     def remember(self, generation: Generation) -> None:
@@ -113,8 +114,8 @@ class Recheck:
         """Score references again until the verdict is clear, for about `seconds` at most."""
         wanted = 2 if self.seconds <= QUICK_SECONDS else 1
         if is_thorough:
-            wanted = max(2, int(THOROUGH_SECONDS / max(self.seconds, 1e-9)))
-        tries_left = max(2.0, seconds / max(self.seconds, 1e-9))
+            wanted = max(2, int(self._tries_in(THOROUGH_SECONDS)))
+        tries_left = max(2.0, self._tries_in(seconds))
         if best and tries_left > STEADY_TRIES and (evidence := self._moved_mean(best)):
             return Finding(Verdict.CHANGED, evidence)
         moved, steady, failed, varies, evidence = 0, 0, 0, False, ""
@@ -124,11 +125,11 @@ class Recheck:
             if is_settled or is_outvoted or tries_left < 1:
                 break
             tries = min(_tries_to_rule_out_luck(failure_rate), int(tries_left))
-            results = self._score_once(reference, tries)
+            results = self._score_with_retries(reference, tries)
             tries_left -= tries if results.causes else 1
             if results.causes:
                 failed += 1
-                evidence = evidence or f"It now fails for {_id(reference)}: {results.causes[0]}"
+                evidence = evidence or f"It now fails for {reference.name}: {results.causes[0]}"
                 continue
             first = second = _scores(results)
             if self._agree(first, reference.scores):
@@ -136,7 +137,7 @@ class Recheck:
                 continue
             for _ in range(int(min(1 if varies else STEADY_TRIES, max(1, tries_left)))):
                 tries_left -= 1
-                if not (again := self._score_once(reference, tries=1)).causes:
+                if not (again := self._score(self._batch(reference))).causes:
                     second = _scores(again)
                 if not self._agree(first, second):
                     varies = True
@@ -162,31 +163,27 @@ class Recheck:
         deviation = error * math.sqrt(float(best["metrics"]["repeats"]))
         reference, reach = _reference_to(best), MEAN_MOVED_DEVIATIONS * deviation
         for turn in range(STEADY_TRIES):
-            results = self._score(self._batch(reference, generation=-3 - turn))
+            results = self._score(self._batch(reference, MOVED_MEAN_GENERATION - turn))
             gap = abs(results.values[0, 0] - best["values"][0])
             if results.causes or gap <= reach or self._agree(_scores(results), reference.scores):
-                break
-            if turn == STEADY_TRIES - 1:
-                return _contrast(reference, _scores(results))
-        return None
+                return None
+        return _contrast(reference, _scores(results))
 
     def varies_with_seed(self, best: Best) -> Finding:
         """An objective that draws from its `seed` repeats itself, but is random all the same."""
         reference = _reference_to(best)
-        results = self._score(self._batch(reference, generation=-1))
+        results = self._score(self._batch(reference, OTHER_SEED_GENERATION))
         if results.causes or self._agree(_scores(results), reference.scores):
             return Finding(Verdict.SAME)
-        return Finding(
-            Verdict.RANDOM, f"{_contrast(reference, _scores(results))[:-1]} with another seed."
-        )
+        contrast = _contrast(reference, _scores(results)).removesuffix(".")
+        return Finding(Verdict.RANDOM, f"{contrast} with another seed.")
 
     def fresh_scores(self, best: Best, seconds: float) -> Floats:
         """Of the best individual, with new seeds: a row for each try that succeeded."""
-        count = int(np.clip(seconds / max(self.seconds, 1e-9), 1, MEAN_REPEATS))
-        genes = np.tile(_reference_to(best).row, (count, 1))
-        results = self._score(
-            Batch(-2, np.arange(count), genes, (-math.inf,), self.score_label, True)
-        )
+        count = int(np.clip(self._tries_in(seconds), 1, MEAN_REPEATS))
+        once = self._batch(_reference_to(best), FRESH_MEAN_GENERATION)
+        repeats = replace(once, positions=np.arange(count), rows=np.tile(once.rows, (count, 1)))
+        results = self._score(repeats)
         rows = [_scores(results.one(row)) for row in range(count) if row not in results.causes]
         return np.reshape(rows, (len(rows), len(best["values"]) + 1))
 
@@ -204,19 +201,21 @@ class Recheck:
         references = [*([_reference_to(best)] if best else []), *self._references]
         cause = None
         for turn in range(_tries_to_rule_out_luck(failure_rate) if references else 0):
-            results = self._score_once(references[turn % len(references)], tries=1)
+            results = self._score(self._batch(references[turn % len(references)]))
             if not (cause := results.causes.get(0)):
                 break
         return cause
 
+    def _tries_in(self, seconds: float) -> float:
+        return seconds / max(self.seconds, 1e-9)
+
     def _with_best(self, best: Best | None, is_noisy: bool) -> list[Reference]:
-        references = self._references
-        is_own = best and best["generation"] >= self._first_generation
-        if best and is_own and not is_noisy and not best.get("is_mean"):
-            place = best["generation"], best["index"]
-            others = (other for other in references if other[:2] != place)
-            references = [_reference_to(best), *others]
-        return references
+        """The references, led by the best if one evaluation should give its score again."""
+        is_exact = best and not is_noisy and not best.get("is_mean")
+        if not best or not is_exact or best["generation"] < self._first_generation:
+            return self._references
+        leader = _reference_to(best)
+        return [leader, *(other for other in self._references if other.name != leader.name)]
 
     def _agree(self, ours: Floats, theirs: Floats) -> bool:
         is_loose = self._is_vectorized or len(self.platforms) > 1
@@ -229,12 +228,14 @@ class Recheck:
     ) -> Batch:
         """Its own generation and position give it the seed that it had."""
         number = reference.generation if generation is None else generation
-        position, genes = np.array([reference.position]), reference.row[None]
-        return Batch(number, position, genes, (to_beat,), self.score_label, is_recheck=True)
+        positions, rows = np.array([reference.position]), reference.row[None]
+        return Batch(number, positions, rows, (to_beat,), self.score_label, is_recheck=True)
 
-    def _score_once(self, reference: Reference, tries: int) -> Results:
+    def _score_with_retries(self, reference: Reference, tries: int) -> Results:
         results = self._score(self._batch(reference))
-        return self._score_once(reference, tries - 1) if results.causes and tries > 1 else results
+        if results.causes and tries > 1:
+            return self._score_with_retries(reference, tries - 1)
+        return results
 
     def _score(self, batch: Batch) -> Results:
         self._executor.submit(batch)
@@ -261,14 +262,10 @@ def _scores(results: Results) -> Floats:
     return np.append(results.values[0], results.violation(0))
 
 
-def _id(reference: Reference) -> str:
-    return f"individual {reference.position} of generation {reference.generation}"
-
-
 def _contrast(reference: Reference, now: Floats) -> str:
     def shown(scores: Floats) -> str:
         *values, violation = scores
         listed = ", ".join(f"{value:.10g}" for value in values)
         return f"{listed} with a violation of {violation:.10g}" if violation else listed
 
-    return f"It gave {shown(reference.scores)} for {_id(reference)}, and now gives {shown(now)}."
+    return f"It gave {shown(reference.scores)} for {reference.name}, and now gives {shown(now)}."

@@ -54,26 +54,19 @@ class Verifier:
         self._is_enabled = plan.config.evaluation.recheck and problem.runs_user_code
         self._state, earlier = RecheckState(**plan.facts.get("recheck", {})), plan.continued
         if earlier and plan.request.keep_scores:
-            totals = earlier.totals
-            self._state = RecheckState(
-                engine.open_generations.stop, totals.seconds, totals.evaluations
-            )
+            first_new, totals = engine.open_generations.stop, earlier.totals
+            self._state = RecheckState(first_new, totals.seconds, totals.evaluations)
         first = self._state.first_generation
         self.recheck = Recheck(executor, problem.is_vectorized, first)
         self._failures = _FailureWatch(engine.totals)
         self._stamps = {path: _stamp(path) for path in problem.files_read_in_place()}
-        self._labels = (
-            {path: label for label, path in plan.config.problem.sources().items()}
-            if self._stamps
-            else {}
-        )
+        sources = plan.config.problem.sources() if self._stamps else {}
+        self._labels = {path: label for label, path in sources.items()}
         self._outputs = set(plan.stored.outputs)
         if earlier and problem.runs_user_code:
             self.recheck.platforms.update(earlier.platforms)
             closed = islice(earlier.generations(first), max(0, engine.totals.generations - first))
-            still_open = (
-                engine.told(number) for number in engine.open_generations if number >= first
-            )
+            still_open = (engine.told(n) for n in engine.open_generations if n >= first)
             for generation in chain(closed, still_open):
                 if not self.recheck.wants_references:
                     break
@@ -119,11 +112,9 @@ class Verifier:
         if not held:
             held += self._executor.collect()
         if held and (changed := self._changed_files()):
-            verdict, evidence = (
-                self._compare(shown, FREE_SECONDS, True)
-                if self._is_enabled
-                else Finding(Verdict.SAME)
-            )
+            verdict, evidence = Finding(Verdict.SAME)
+            if self._is_enabled:
+                verdict, evidence = self._compare(shown, FREE_SECONDS, is_thorough=True)
             if verdict not in (Verdict.SAME, Verdict.RANDOM):
                 raise RunFailed(
                     f"{changed[0]} changed during the search, and the scores with it. The results "
@@ -175,7 +166,8 @@ class Verifier:
         return shown
 
     def _needs_mean(self, shown: Totals, best: Best, seconds: float) -> bool:
-        problem, (verdict, evidence) = self._problem, self._compare(shown, seconds, False)
+        problem = self._problem
+        verdict, evidence = self._compare(shown, seconds, is_thorough=False)
         if verdict is Verdict.CHANGED:
             self._state.is_mixed = True
             raise RunFailed(
@@ -202,14 +194,12 @@ class Verifier:
         return True
 
     def _changed_files(self) -> list[Path]:
+        """A file that was saved again with the same content has not changed."""
         touched = [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
         self._stamps |= {path: _stamp(path) for path in touched}
-        digests = (self._plan.stored.digests.get(self._labels.get(path, "")) for path in touched)
-        return [
-            p
-            for p, digest in zip(touched, digests, strict=True)
-            if not p.is_file() or digest_of(p) != digest
-        ]
+        digests = self._plan.stored.digests
+        known = {path: digests.get(self._labels.get(path, "")) for path in touched}
+        return [path for path in touched if not path.is_file() or digest_of(path) != known[path]]
 
     def _compare(self, shown: Totals, seconds: float, is_thorough: bool) -> Finding:
         self.recheck.score_label = shown.score_label
@@ -275,9 +265,8 @@ class _FailureWatch:
 
     def are_suspicious(self, is_closing: bool) -> bool:
         """They are many, or their generation is about to close on a cause not seen before."""
-        new_kinds = (
-            set(map(_kind, self.doubtful.values())) - self._usual_kinds - self._accepted_kinds
-        )
+        kinds = set(map(_kind, self.doubtful.values()))
+        new_kinds = kinds - self._usual_kinds - self._accepted_kinds
         return len(self.doubtful) >= self._limit or (is_closing and bool(new_kinds))
 
     def accept(self) -> None:
