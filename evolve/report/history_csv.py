@@ -26,7 +26,7 @@ def write_history(output: TextIO, run: StoredRun, timings: bool) -> None:
         outcomes = page.outcomes
         values = [number_cells(column) for column in outcomes["values"].T.tolist()]
         columns = [
-            number_cells(page.numbers),
+            number_cells(page.generation_numbers),
             number_cells(outcomes["position"].tolist()),
             [STATUS_NAMES[status] for status in outcomes["status"].tolist()],
             values[0],
@@ -37,9 +37,8 @@ def write_history(output: TextIO, run: StoredRun, timings: bool) -> None:
             failed = np.isnan(outcomes["values"][:, 0])
             columns.append(number_cells(np.where(failed, np.nan, outcomes["violation"]).tolist()))
         metrics = cached.filled(page) if totals.metric_names else []
-        columns += (
-            _metric_cells([own.get(name) for own in metrics]) for name in totals.metric_names
-        )
+        for name in totals.metric_names:
+            columns.append(_metric_cells([own.get(name) for own in metrics]))
         if timings:
             is_known = outcomes["worker"].max(initial=0) < len(run.workers)
             columns += _timings(page, run.workers if is_known else StoredRun(run.store).workers)
@@ -111,7 +110,7 @@ def _timings(page: Page, workers: list[Worker]) -> list[list[str]]:
     def cells(outcome: tuple[int, float, float, int], note: Note) -> list[str]:
         status, started, seconds, worker = outcome
         if status == Status.CACHED:
-            return [""] * 5
+            return [""] * len(TIMING_COLUMNS)
         when = datetime.fromtimestamp(started, UTC).isoformat(timespec="milliseconds")
         host, pid, _ = workers[worker]
         return [when, f"{seconds:.4g}", text_cell(host), str(pid), text_cell(note.get("cause"))]

@@ -72,11 +72,10 @@ def gene_panels(run: StoredRun, sample: HistorySample) -> list[Panel]:
     best = run.totals.best
     if not best or not sample.individuals:
         return []
-    rows = np.array([*(genes for genes, _ in sample.individuals), best["row"]], dtype=np.float64)
-    values = np.array(
-        [*(outcome["values"][0] for _, outcome in sample.individuals), best["values"][0]]
-    )
-    violations = np.array([outcome["violation"] for _, outcome in sample.individuals] + [0])
+    sampled_rows, outcomes = zip(*sample.individuals, strict=True)
+    rows = np.array([*sampled_rows, best["row"]], dtype=np.float64)
+    values = np.array([outcome["values"][0] for outcome in outcomes] + [best["values"][0]])
+    violations = np.array([outcome["violation"] for outcome in outcomes] + [0])
     is_failed, is_best = np.isnan(values), np.arange(len(rows)) == len(rows) - 1
     costs = run.signs[0] * values
     edge = max(np.nanquantile(costs, SHOWN_SHARE, method="higher"), costs[-1])

@@ -27,12 +27,8 @@ def summarize(run: StoredRun) -> str:
         found = f"{run.value_name}, in generation {best['generation']}"
         rows.append(("best", f"{', '.join(map(short, best['values']))} ({found})"))
         if best["violation"]:
-            rows.append(
-                (
-                    "infeasible",
-                    f"none meets the constraints; this misses by {best['violation']:.6g}",
-                )
-            )
+            miss = f"none meets the constraints; this misses by {best['violation']:.6g}"
+            rows.append(("infeasible", miss))
         genes = [f"{name}={short(value)}" for name, value in run.best_genes.items()]
         more = " ... (all in --json)" if len(genes) > MAX_GENES else ""
         rows.append(("genes", " ".join(genes[:MAX_GENES]) + more))
@@ -41,13 +37,8 @@ def summarize(run: StoredRun) -> str:
         rows.append(("workers", run.usage))
     if len(run.platforms) > 1:
         rows += [("ran on", platform) for platform in run.platforms]
-    directory, made = run.store.name, list(filter(_is_product, run.store.list_files()))
-    rows.append(
-        (
-            "directory",
-            f"{directory} ({', '.join(made)})" if made and run.artifacts else directory,
-        )
-    )
+    made = ", ".join(filter(_is_artifact, run.store.list_files())) if run.artifacts else ""
+    rows.append(("directory", f"{run.store.name} ({made})" if made else run.store.name))
     if run.state == "interrupted":
         rows.append(("continue", continuation(run.store)))
     width = max(len(label) for label, _ in rows) + 2
@@ -74,9 +65,8 @@ def front_table(run: StoredRun) -> TextTable:
     rows = [[f"front: {len(shown)} of {len(front)} (all in status --json)", "genes"]]
     for values, genes in (front[i] for i in shown):
         listed = " ".join(f"{name}={short(value)}" for name, value in genes.items())
-        rows.append(
-            [", ".join(map(short, values)), textwrap.shorten(listed, 70, placeholder=" ...")]
-        )
+        shortened = textwrap.shorten(listed, 70, placeholder=" ...")
+        rows.append([", ".join(map(short, values)), shortened])
     return rows
 
 
@@ -85,7 +75,7 @@ def aligned(table: TextTable) -> list[str]:
     return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in table]
 
 
-def _is_product(name: str) -> bool:
+def _is_artifact(name: str) -> bool:
     return name.endswith(".png") or name in (MODEL_FILE, REPORT_FILE, WINNER_FOLDER)
 
 

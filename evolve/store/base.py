@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+from evolve.errors import InputError
+
 Key = tuple[Any, ...]
 Row = tuple[Any, ...]  # its key comes first; the values are numbers, text, bytes or None
 Value = TypeVar("Value")
@@ -56,6 +58,13 @@ class Session(NamedTuple):
 
 class StoreBusy(Exception):
     """A reader is in the way. Nothing was written, and the same change may be tried again."""
+
+
+def damaged(place: object, cause: object) -> InputError:
+    return InputError(
+        f"{place} is damaged ({cause}), and was left as it is. "
+        "Restore it from a copy, or start again in another directory."
+    )
 
 
 class RunStore(Protocol):

@@ -88,11 +88,11 @@ class DirectoryStore:
 
     def load(self, *tables: str) -> dict[str, list[Row]]:
         if not (self._path / DATABASE_FILE).is_file():
-            is_directory = self._path.is_dir()
-            fault = f"has no {DATABASE_FILE}, so it is not a run" if is_directory else None
+            fault = "is no directory"
+            if self._path.is_dir():
+                fault = f"has no {DATABASE_FILE}, so it is not a run"
             raise InputError(
-                f"{self._shown} {fault or 'is no directory'}. "
-                "Give the directory that `evolve run` printed."
+                f"{self._shown} {fault}. Give the directory that `evolve run` printed."
             )
         return self._database.load(tables)
 

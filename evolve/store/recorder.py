@@ -58,7 +58,7 @@ class Recorder:
         self._session = Session(number, host, os.getpid(), now, asked, now, "running", None)
         workers = earlier.workers if earlier and not starts_over else []
         self._workers = {worker: number for number, worker in enumerate(workers)}
-        self._shows_open_generations = True
+        self._shows_open_generations = True  # as an earlier driver may have left it
         self._queue: deque[Change[LazyRow]] = deque()
         self._unwritten: Change[LazyRow] = Change()
         self._committing = threading.RLock()
@@ -124,9 +124,8 @@ class Recorder:
         rows = {key: row for pair in preview for key, row in _generation_row(*pair).items()}
         facts = _fact_rows({"tally": vars(totals)})
         self._shows_open_generations = True
-        self._add(
-            Change({"generations": rows, "facts": facts}, {"generations": range(first.number)})
-        )
+        closed = {"generations": range(first.number)}
+        self._add(Change({"generations": rows, "facts": facts}, keep=closed))
 
     def save_totals(self, closed: Totals, shown: Totals) -> None:
         self.save_facts(checkpoint=vars(closed), tally=vars(shown))

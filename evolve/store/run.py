@@ -20,7 +20,7 @@ from evolve.evaluation import Worker
 from evolve.figures import Figures, TextTable
 from evolve.ga.results import Generation, Metrics, Note, Outcomes, Status, Totals, outcome_type
 from evolve.ga.space import Space
-from evolve.store.base import RunStore, Session
+from evolve.store.base import RunStore, Session, damaged
 
 if TYPE_CHECKING:
     from evolve.ga.engine import Snapshot
@@ -53,7 +53,7 @@ class Page:
         ]
 
     @property
-    def numbers(self) -> list[int]:
+    def generation_numbers(self) -> list[int]:
         return [g.number for g in self.generations for _ in range(len(g.outcomes))]
 
 
@@ -64,13 +64,14 @@ class StoredRun:
         self.store = store
         tables = store.load("sessions", "facts", "workers")
         with self._decoding():
+            session = Session(*tables["sessions"][-1])
+            ending = store.lost_driver(session) if session.state == "running" else None
+            if ending:
+                tables = store.load(*tables)  # it may have ended cleanly a moment ago
             self.session = Session(*tables["sessions"][-1])
             self.state, self.message = self.session.state, self.session.message
-            if self.state == "running" and (ending := store.lost_driver(self.session)):
-                tables = store.load(*tables)  # it may have ended cleanly a moment ago
-                latest = Session(*tables["sessions"][-1])
-                is_lost, self.session = latest == self.session, latest
-                self.state, self.message = ending if is_lost else (latest.state, latest.message)
+            if ending and self.session == session:
+                self.state, self.message = ending
             self.facts: dict[str, Any] = {name: json.loads(text) for name, text in tables["facts"]}
             self.space = Space.from_stored(self.facts["layout"]["genes"])
             self.signs: list[float] = self.facts["layout"]["signs"]
@@ -209,10 +210,7 @@ class StoredRun:
         except InputError:
             raise
         except (ValueError, LookupError, TypeError, zlib.error, BadZipFile) as error:
-            raise InputError(
-                f"{self.store.name} is damaged ({error}), and was left as it is. "
-                "Restore it from a copy, or start again in another directory."
-            ) from None
+            raise damaged(self.store.name, error) from None
 
 
 def _arrays(blob: bytes) -> Arrays:

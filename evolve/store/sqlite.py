@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from evolve.errors import InputError, RunFailed
-from evolve.store.base import Change, Row, StoreBusy
+from evolve.store.base import Change, Row, StoreBusy, damaged
 
 Found = TypeVar("Found")
 
@@ -74,9 +74,9 @@ class Database:
             stamp = self._stamp()
             try:
                 return self._read_once(self._readable_path(stamp), query)
+            except InputError:
+                raise
             except (sqlite3.Error, ValueError) as error:
-                if isinstance(error, InputError):
-                    raise
                 name = getattr(error, "sqlite_errorname", "")
                 if name.startswith(("SQLITE_BUSY", "SQLITE_CANTOPEN")):
                     raise InputError(f"Cannot read {self._shown_path}: {error}.") from None
@@ -139,10 +139,7 @@ class Database:
         return self._path
 
     def damaged(self, cause: object) -> InputError:
-        return InputError(
-            f"{self._shown_path} is damaged ({str(cause).splitlines()[-1][:100]}), and was left as "
-            "it is. Restore it from a copy, or start again in another directory."
-        )
+        return damaged(self._shown_path, str(cause).splitlines()[-1][:100])
 
     # Writing, for the driver that holds the lease
 
@@ -230,7 +227,8 @@ class _Reader:
         for row in self._rows("generations", f"WHERE number >= {first} ORDER BY number"):
             self._require(row[0] == first + len(page), "generations")
             page.append(row)
-            size += len(row[-1]) + len(row[-3])
+            *_, outcomes, _notes, genes = row
+            size += len(outcomes) + len(genes)
             if size > PAGE_BYTES:
                 return page
         self._require(first + len(page) >= self._counts.get("generations", 0), "generations")
