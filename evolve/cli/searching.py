@@ -44,8 +44,8 @@ def run(
     address: Address = None,
 ) -> None:
     """Run a search, or continue it if --out already holds it."""
-    placement = {"executor": executor, "workers": workers, "address": address}
-    search(evolve.run, assignments, config=config, out=out, seed=seed, **placement)
+    execution = {"executor": executor, "workers": workers, "address": address}
+    search(evolve.run, assignments, config=config, out=out, seed=seed, **execution)
 
 
 def fit(
@@ -81,8 +81,8 @@ def fit(
     columns = {"targets": targets, "inputs": inputs, "exclude": exclude}
     reading = {"missing": missing, "genuine": genuine, "sheet": sheet}
     model = {"series": series, "max_parameters": max_parameters}
-    placement = {"executor": executor, "workers": workers, "address": address}
-    options = columns | reading | model | placement
+    execution = {"executor": executor, "workers": workers, "address": address}
+    options = columns | reading | model | execution
     search(evolve.fit, assignments, table=table, out=out, seed=seed, **options)
 
 
@@ -103,9 +103,9 @@ def resume(
     ] = False,
 ) -> None:
     """Continue a run that was stopped, or extend a finished one."""
-    placement = {"executor": executor, "workers": workers, "address": address}
+    execution = {"executor": executor, "workers": workers, "address": address}
     flags = {"keep_scores": keep_scores, "retry_failed": retry_failed, "finish": finish}
-    search(evolve.resume, assignments, directory=directory, **placement, **flags)
+    search(evolve.resume, assignments, directory=directory, **execution, **flags)
 
 
 def submit(

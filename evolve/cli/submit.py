@@ -29,18 +29,17 @@ def submit(config_path: Path, url: str, out: str, assignments: Sequence[str] = (
     for entry in getattr(problem, "files", ()):
         if Path(entry).expanduser().is_absolute():
             raise InputError(f"problem.files: to be sent, {entry} must be relative to the config.")
-    sources = [s for s in problem.sources().values() if isinstance(s, Path) and not is_installed(s)]
+    sources = [source for source in problem.sources().values() if not is_installed(source)]
     files = [Path(os.path.normpath(file)) for file in (config_path.resolve(), *sources)]
     root = Path(os.path.commonpath([file.parent for file in files]))
     # The config may have absolute paths, so its path settings are given anew.
     moved = problem.moved(lambda path: Path(os.path.relpath(path, root)))
     settings = [*assignments, *(f"problem.{key}={json.dumps(str(v))}" for key, v in moved.items())]
     command = ["python", "-m", "evolve", "run", str(files[0].relative_to(root)), "--out", out]
+    command += [f"--set={setting}" for setting in settings]
     with tempfile.TemporaryDirectory() as folder:
         for file in files:
             copy = folder / file.relative_to(root)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(file, copy)
-        return submit_job(
-            url, shlex.join([*command, *(f"--set={s}" for s in settings)]), Path(folder)
-        )
+        return submit_job(url, shlex.join(command), Path(folder))

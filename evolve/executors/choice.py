@@ -62,9 +62,8 @@ class ExecutorChoice:
         if self.executor != "inline" and (evaluator.runs_user_code or settings.has_limits):
             from evolve.sandbox.parent import Limits, Sandbox  # slow to import
 
-            sandbox = Sandbox.around(
-                evaluator, Limits(settings.timeout, settings.memory, settings.cpus)
-            )
+            limits = Limits(settings.timeout, settings.memory, settings.cpus)
+            sandbox = Sandbox.around(evaluator, limits)
 
         def on_ray() -> Executor:
             with ExitStack() as session:

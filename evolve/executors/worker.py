@@ -49,7 +49,8 @@ class InlineExecutor:
 def evaluate(evaluator: Evaluator, batch: Batch, settings: EvaluationSettings) -> Evaluated:
     """A batch that proves slower than expected is cut short, so that its results do not wait."""
     started, clock = time.time(), time.perf_counter()
-    step, parts = evaluator.lanes if evaluator.runs_user_code else len(batch), []
+    step = evaluator.lanes if evaluator.runs_user_code else len(batch)
+    parts = []
     try:
         for first in range(0, len(batch), step):
             part = batch if step >= len(batch) else batch[first : first + step]

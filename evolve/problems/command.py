@@ -98,11 +98,9 @@ class CommandSettings(ObjectiveSettings):
                     )
         program = self.command[0]
         if 0 not in self.programs():
-            hint = (
-                "Give it as a list, a word each."
-                if " " in program
-                else "Is it there, and executable?"
-            )
+            hint = "Is it there, and executable?"
+            if " " in program:
+                hint = "Give it as a list, a word each."
             raise InputError(
                 f"problem.command: cannot run {program!r} from {self.directory}. {hint}"
             )
@@ -132,9 +130,8 @@ class CommandProblem(ObjectiveProblem):
         return list(self._files.values())
 
     def files_read_in_place(self) -> list[Path]:
-        return [
-            path for path in (*self._files.values(), *self._code) if not self._snapshot.get(path)
-        ]
+        files = [*self._files.values(), *self._code]
+        return [path for path in files if not self._snapshot.get(path)]
 
     def move_files(self, move: Callable[[Path], Path]) -> None:
         self._files = {name: move(path) for name, path in self._files.items()}
@@ -173,9 +170,11 @@ class CommandProblem(ObjectiveProblem):
         seed = objective_seed(self.seed, batch.generation, int(batch.positions[0]))
         with tempfile.TemporaryDirectory(prefix="evolve", ignore_cleanup_errors=True) as folder:
             scratch = Path(folder, "scratch")
-            given = self._furnish(scratch, genes)
+            given = self._copy_files_in(scratch, genes)
             words = [_filled(word, {"seed": seed, **genes}) for word in self._settings.command]
-            programs = self._restored(Path(folder, "code")) if from_snapshot else self._programs
+            programs = self._programs
+            if from_snapshot:
+                programs = self._programs_from_snapshot(Path(folder, "code"))
             for place, path in programs.items():
                 if from_snapshot or os.sep in words[place]:
                     words[place] = str(path)
@@ -192,8 +191,8 @@ class CommandProblem(ObjectiveProblem):
                 return replace(results, files={0: _zip_output(scratch, given, printed)})
         return results
 
-    def _furnish(self, scratch: Path, genes: dict[str, Any]) -> dict[Path, int]:
-        """Copy the files in, since a program may write to them. Returns when each was modified."""
+    def _copy_files_in(self, scratch: Path, genes: dict[str, Any]) -> dict[Path, int]:
+        """Copies, since a program may write to them. Returns when each was modified."""
         scratch.mkdir()
         program = Path(self._settings.command[0]).as_posix()
         copied = {name: source for name, source in self._files.items() if name != program}
@@ -206,7 +205,7 @@ class CommandProblem(ObjectiveProblem):
         (scratch / GENES_FILE).write_text(json.dumps(genes, default=name_of))
         return {scratch / name: (scratch / name).stat().st_mtime_ns for name in copied}
 
-    def _restored(self, root: Path) -> dict[int, Path]:
+    def _programs_from_snapshot(self, root: Path) -> dict[int, Path]:
         """The programs as they were. All that lies beside or above them is linked to."""
         originals = {path: file for path in self._code if (file := self._snapshot.get(path))}
         scripts = [path for path in originals if path.suffix == ".py"]
@@ -267,8 +266,8 @@ def _explained(cause: str, printed: dict[str, bytes]) -> str:
     room = (MAX_CAUSE_LENGTH - 200) // max(1, len(outputs))
     ends = [output[-room:].decode(errors="replace") for output in outputs]
     headline, *details = cause.split("\n")
-    last_words = f" It printed: {ends[-1].splitlines()[-1][:100]}" if ends else ""
-    return "\n".join([headline + last_words, *details, *ends])
+    last_line = f" It printed: {ends[-1].splitlines()[-1][:100]}" if ends else ""
+    return "\n".join([headline + last_line, *details, *ends])
 
 
 def _as_argument(value: Any) -> str:

@@ -41,10 +41,9 @@ def score_by_pattern(output: str, pattern: str) -> Score:
     if numbers is None:
         raise Failure("The command printed no score for problem.pattern.")
     # A solver that diverges prints NaN or stars, which a pattern for digits would pass over.
-    lead = re.match(r"\^?([\w =:]*)", pattern)[1]  # type: ignore[index]
-    if len(lead) > 2 and re.search(
-        rf"{lead}\s*[-+]?(?i:nan|inf|\*\*)", output[matches[-1].end() :]
-    ):
+    label = re.match(r"\^?([\w =:]*)", pattern)[1]  # type: ignore[index]
+    later_output = output[matches[-1].end() :]
+    if len(label) > 2 and re.search(rf"{label}\s*[-+]?(?i:nan|inf|\*\*)", later_output):
         raise Failure("The command's last score was no finite number.")
     return Score(numbers, None)
 
@@ -108,11 +107,8 @@ def _rival_line(lines: list[str], gene_texts: list[str]) -> str | None:
     is_remark = REMARK_WORDS.search(label.replace("_", " "))
     is_named_score = SCORE_WORDS.search(label.replace("_", " ")) and not is_remark
     is_count = number.strip().isdigit() and not is_named_score
-    if (
-        is_count
-        and _label_of(earlier[-1], gene_texts) != label
-        and re.search(r"\d\.\d", earlier[-1])
-    ):
+    follows_decimal = re.search(r"\d\.\d", earlier[-1])
+    if is_count and follows_decimal and _label_of(earlier[-1], gene_texts) != label:
         return earlier[-1]
     for line in reversed(earlier):
         other, rest = _split(line, gene_texts)

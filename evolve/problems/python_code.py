@@ -76,11 +76,7 @@ class NamedFunction:
         importlib.invalidate_caches()
         try:
             with chdir(self.directory), importer:
-                module = (
-                    self._run_file(importer)
-                    if self.is_file
-                    else importlib.import_module(self.module)
-                )
+                module = self._import(importer)
         except (Exception, SystemExit) as error:
             raise InputError(f"Cannot import {self.module}: {cause_of(error)}".strip()) from None
         try:
@@ -94,7 +90,9 @@ class NamedFunction:
             raise InputError(f"{self.name} in {self.module} is not a function.")
         return function
 
-    def _run_file(self, importer: SnapshotImporter) -> Any:
+    def _import(self, importer: SnapshotImporter) -> Any:
+        if not self.is_file:
+            return importlib.import_module(self.module)
         path = Path(self.module)
         loader = importer.loader(path.stem, self.module)
         spec = importlib.util.spec_from_file_location(path.stem, path, loader=loader)
@@ -146,7 +144,8 @@ def modules_behind(function: Any) -> list[Path]:
     starts = [(Path(script).resolve(), Path(script).resolve().parent)] if script else []
     if home and home.__name__ != "__main__" and getattr(home, "__file__", None):
         file = Path(str(home.__file__)).resolve()
-        starts.append((file, file.parents[home.__name__.count(".") + (file.stem == "__init__")]))
+        packages_above = home.__name__.count(".") + (1 if file.stem == "__init__" else 0)
+        starts.append((file, file.parents[packages_above]))
     if not script:  # a notebook's imports are in no file
         codes = _code_objects(getattr(function, "__code__", None))
         names = [*sys.modules, *(name for code in codes for name in code.co_names)]
@@ -170,14 +169,10 @@ def _unwrapped(thing: Any) -> Any:
 
 def code_digest(function: Any) -> str:
     """Of a callable's own code, wherever in its file that stands. What it calls is not covered."""
-    parts = [
-        (
-            code.co_code,
-            code.co_names,
-            [c for c in code.co_consts if isinstance(c, str | int | float)],
-        )
-        for code in _code_objects(getattr(_unwrapped(function), "__code__", None))
-    ]
+    parts = []
+    for code in _code_objects(getattr(_unwrapped(function), "__code__", None)):
+        literals = [value for value in code.co_consts if isinstance(value, str | int | float)]
+        parts.append((code.co_code, code.co_names, literals))
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 

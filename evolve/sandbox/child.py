@@ -56,10 +56,8 @@ def _stand_in_for_script(script: Path | None) -> None:
     """Let `multiprocessing` find the script's functions and classes, which came here by value."""
     main = sys.modules["__main__"]
     for thing in gc.get_objects():
-        if (
-            issubclass(type(thing), FunctionType | type)
-            and getattr(thing, "__module__", None) == "__main__"
-        ):
+        is_definition = issubclass(type(thing), FunctionType | type)
+        if is_definition and getattr(thing, "__module__", None) == "__main__":
             setattr(main, thing.__qualname__, thing)
     if script and script.is_file():
         main.__file__ = str(script)  # which a process that is spawned, not forked, imports

@@ -24,9 +24,8 @@ class Janitor:
         # Inside an outer janitor's directory, it is removed even if this janitor is killed.
         outer = [v for name, v in os.environ.items() if name.startswith(MARK_PREFIX)]
         inside = [v for v in outer if v.startswith(tempfile.gettempdir()) and Path(v).is_dir()]
-        self.directory = Path(
-            tempfile.mkdtemp(prefix="evolve", dir=parent or min(inside, default=None))
-        )
+        parent = parent or min(inside, default=None)
+        self.directory = Path(tempfile.mkdtemp(prefix="evolve", dir=parent))
         mark = MARK_PREFIX + self.directory.name.upper()
         # Without SPT_NOENV, Ray's workers overwrite their environment with their title.
         self._marked = os.environ | {mark: str(self.directory), "SPT_NOENV": "1"}

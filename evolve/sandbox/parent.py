@@ -165,7 +165,7 @@ class _Child:
     def close(self) -> None:
         self._process.kill()
         self._watchdog.join()
-        with suppress(OSError), self._process:
+        with suppress(OSError), self._process:  # leaving it closes the pipes, and waits
             pass
 
     def _watch(self) -> None:
@@ -187,9 +187,8 @@ class _Child:
         if timeout and time.monotonic() - self._started > timeout:
             return Failure(f"Timed out after {timeout:g} s.")
         if memory and self._takes_more_than(memory):
-            return Failure(
-                f"Ran out of memory: it took over {ByteSize(memory).human_readable(decimal=True)}."
-            )
+            limit = ByteSize(memory).human_readable(decimal=True)
+            return Failure(f"Ran out of memory: it took over {limit}.")
         return None
 
     def _takes_more_than(self, limit: int) -> bool:

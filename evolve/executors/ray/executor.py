@@ -125,14 +125,14 @@ class RayExecutor:
             if isinstance(cause, RunFailed):
                 raise cause from None
             raise RunFailed(f"Ray could not run an evaluation:\n{error}") from None
-        if isinstance(evaluated, bytes):
+        if isinstance(evaluated, bytes):  # output, from a task that is still running
             _show(evaluated)
             self._in_flight[task] = batch
             return []
         if isinstance(evaluated, tuple):
-            _show(evaluated[0])
-            evaluated = evaluated[1]
-        if isinstance(evaluated, str):
+            last_output, evaluated = evaluated
+            _show(last_output)
+        if isinstance(evaluated, str):  # the node has another version of evolve
             raise RunFailed(evaluated)
         self._backlog.learn(batch, evaluated)
         return [evaluated]
@@ -149,9 +149,8 @@ class RayExecutor:
                 return []
             del self._crashes[key]
         if len(batch) > 1:
-            half = (
-                lanes * math.ceil(len(batch) / lanes / 2) if len(batch) > lanes else len(batch) // 2
-            )
+            vectors = len(batch) / lanes
+            half = lanes * math.ceil(vectors / 2) if vectors > 1 else len(batch) // 2
             self._backlog.put_back(batch[half:])
             self._backlog.put_back(batch[:half])
             return []

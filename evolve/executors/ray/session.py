@@ -31,7 +31,7 @@ ANSWER_SECONDS = 3
 # Ray's head speaks gRPC, so it answers an HTTP/2 greeting with a frame of type SETTINGS.
 HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 SETTINGS_FRAME = b"\x04"
-MEND = "Give HOST:PORT as `ray start --head` printed it; the port is usually 6379."
+ADDRESS_ADVICE = "Give HOST:PORT as `ray start --head` printed it; the port is usually 6379."
 LONGEST_TEMP_ROOT = 24  # Ray's sockets lie 80 characters below it, and a socket's path holds 104
 
 
@@ -76,12 +76,16 @@ def check_address(address: str) -> None:
             head.sendall(HTTP2_GREETING)
             reply = head.recv(9)
     except ValueError:
-        raise InputError(f"{address!r} is not the address of a Ray head. {MEND}") from None
+        raise InputError(
+            f"{address!r} is not the address of a Ray head. {ADDRESS_ADVICE}"
+        ) from None
     except OSError as error:
         reason = error.strerror or "it did not answer"
-        raise InputError(f"Cannot reach a Ray head at {address}: {reason}. {MEND}") from None
+        raise InputError(
+            f"Cannot reach a Ray head at {address}: {reason}. {ADDRESS_ADVICE}"
+        ) from None
     if reply[3:4] != SETTINGS_FRAME:
-        raise InputError(f"What answers at {address} is not a Ray head. {MEND}")
+        raise InputError(f"What answers at {address} is not a Ray head. {ADDRESS_ADVICE}")
 
 
 class PrivateRay:
@@ -103,16 +107,10 @@ class PrivateRay:
         short_root = "/tmp" if len(root) > LONGEST_TEMP_ROOT and os.name == "posix" else root
         self._janitor = Janitor(short_root)
         self._log = self._janitor.directory / "head.log"
+        program = [sys.executable, "-P", "-m", "evolve.executors.ray.internals"]
         with self._log.open("wb") as log:
             self._head = self._janitor.start(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "evolve.executors.ray.internals",
-                    self._janitor.directory,
-                    str(cpus),
-                ],
+                [*program, self._janitor.directory, str(cpus)],
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

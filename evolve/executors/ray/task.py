@@ -77,7 +77,7 @@ def make_entry(is_sandboxed: bool) -> Callable[[list[Any], bytes], Any]:
     """The task's entry point. It travels by value, so it runs even on a node without evolve."""
     expected = installed_version()
 
-    def complaint() -> str | None:
+    def version_mismatch() -> str | None:
         try:
             from evolve.executors.ray import task
 
@@ -92,14 +92,14 @@ def make_entry(is_sandboxed: bool) -> Callable[[list[Any], bytes], Any]:
         )
 
     def entry(shared: list[Any], batch: bytes) -> Any:
-        if message := complaint():
+        if message := version_mismatch():
             return message
         from evolve.executors.ray import task
 
         return task.evaluate_batch(shared, pickle.loads(batch))
 
     def streaming_entry(shared: list[Any], batch: bytes) -> Iterator[Any]:
-        if message := complaint():
+        if message := version_mismatch():
             yield message
             return
         from evolve.executors.ray import task
