@@ -115,11 +115,8 @@ class ColumnParser:
         self.unit = max(sorted(units), key=units.__getitem__, default="")
         self._numbers = {cell: n for cell, n in numbers.items() if n and n.unit == self.unit}
 
-        is_text |= (
-            len(units) > 1
-            and len(numbers) <= MAX_CATEGORIES
-            and all(map(_LABEL.fullmatch, numbers))
-        )
+        if len(units) > 1 and len(numbers) <= MAX_CATEGORIES:
+            is_text |= all(map(_LABEL.fullmatch, numbers))
         self.is_empty = not numbers and self._plain is None
         self.is_numeric = self._plain is not None or (not is_text and self._are_mostly(numbers))
         self.marks = proven_marks(self._numbers.values()) if self.is_numeric else set()

@@ -34,10 +34,9 @@ class Selection:
         rng: np.random.Generator,
     ) -> Dataset:
         table = self.table
-        target_columns, given, unwanted = (
-            [table.column(name) for name in names] for names in (targets, inputs or (), excluded)
-        )
-        named = [*target_columns, *given, *unwanted]
+        target_columns = [table.column(name) for name in targets]
+        given = [table.column(name) for name in inputs or ()]
+        named = [*target_columns, *given, *map(table.column, excluded)]
         if twice := [c.name for place, c in enumerate(named) if c in named[:place]]:
             raise TableError(f"Column {twice[0]!r} is named twice as a target, input or exclusion.")
         d = table.numbers(target_columns)
@@ -49,7 +48,7 @@ class Selection:
             table.column(column.name)  # refuses a name that two columns share
             self._check_values(column)
         if inputs is None:
-            columns = self._without_gappy(columns, is_complete(d))
+            columns = self._without_sparse_columns(columns, is_complete(d))
         if not columns and not self.is_series:
             raise TableError(
                 " ".join([f"{table.source} has no column to use as an input.", *self.notes])
@@ -62,9 +61,8 @@ class Selection:
                 x[:, place] = [levels.index(cell.casefold()) for cell in column.cells]
             else:
                 x[:, [place]] = table.numbers([column])
-        rows = (
-            self._series_rows(Samples(x, d)) if self.is_series else self._rows(Samples(x, d), rng)
-        )
+        rows = Samples(x, d)
+        rows = self._series_rows(rows) if self.is_series else self._table_rows(rows, rng)
         input_names, target_names = (tuple(c.name for c in cs) for cs in (columns, target_columns))
         return Dataset(input_names, target_names, *rows.split(holdout), categories)
 
@@ -80,7 +78,7 @@ class Selection:
                 kept.append(column)
         return kept
 
-    def _without_gappy(self, columns: list[Column], has_target: Flags) -> list[Column]:
+    def _without_sparse_columns(self, columns: list[Column], has_target: Flags) -> list[Column]:
         gaps = {c: np.isnan(c.values[has_target]) for c in columns if c.values is not None}
         lacking = sum(gaps.values(), start=np.zeros(has_target.sum(), int))
         for column in sorted(gaps, key=lambda column: -gaps[column].sum()):
@@ -122,7 +120,7 @@ class Selection:
         self.notes.append(f"Read column {column.name!r} as categories: {listed}.")
         return categories
 
-    def _rows(self, rows: Samples, rng: np.random.Generator) -> Samples:
+    def _table_rows(self, rows: Samples, rng: np.random.Generator) -> Samples:
         complete = np.flatnonzero(is_complete(np.hstack(rows)))
         if gaps := len(rows.x) - len(complete):
             self.notes.append(f"Left out {gaps:,} of {len(rows.x):,} rows: missing values.")

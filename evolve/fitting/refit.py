@@ -92,10 +92,8 @@ class Refitter:
     ) -> TrainedNetwork:
         """From the checkpoint if there is one, or else from `start`, or else afresh."""
         if saved := self.checkpoints.load(checkpoint):
-            numbers = {
-                name: saved[name].item() for name in TrainingState._fields if name != "vector"
-            }
-            start = TrainingState(saved["vector"], **numbers)
+            vector, *numbers = (saved[name] for name in TrainingState._fields)
+            start = TrainingState(vector, *(number.item() for number in numbers))
         state = start = start or trainer.start(spans)
         for state in trainer.steps(spans, start, until):
             self.checkpoints.save(checkpoint, {k: np.array(v) for k, v in state._asdict().items()})

@@ -97,6 +97,7 @@ class SeriesTask(Task):
         sizes = list(map(size_of, finalists))
 
         def choose(stage: int) -> list[int]:
+            """The members of the ensemble that is refitted on `spans[stage]`."""
             values = [
                 charge(self.score(error, [(ensemble_of([refit[stage]]), [spans[stage]])]), size)
                 for error, refit, size in zip(errors, refits, sizes, strict=True)

@@ -44,10 +44,8 @@ class Design(NamedTuple):
 
     def work(self, spans: Spans) -> int:
         """Roughly, the multiplications in one step on these rows."""
-        values, parameters = (
-            sum(map(len, spans)) * self.structure.targets,
-            self.structure.parameters,
-        )
+        values = sum(map(len, spans)) * self.structure.targets
+        parameters = self.structure.parameters
         return (values + parameters) * parameters**2
 
 
@@ -85,9 +83,8 @@ class DesignTrainer:
         prior, stride = self._prior(x, d), 1 + d.shape[1] // INITIALIZING_ROWS
         x, d = x[:, ::stride].astype(self.dtype), d[:, ::stride].astype(self.dtype)
         rng = np.random.default_rng(design.seed)
-        return TrainingState(
-            first_vector(design.structure, design.initialization, prior, x, d, rng)
-        )
+        vector = first_vector(design.structure, design.initialization, prior, x, d, rng)
+        return TrainingState(vector)
 
     def steps(self, spans: Spans, state: TrainingState, until: int) -> Iterator[TrainingState]:
         """Yields the states that training can be resumed from."""
@@ -98,9 +95,8 @@ class DesignTrainer:
                 vector = step.vector
             state = TrainingState(vector, self.warmup_steps)
             yield state
-        blocks = (
-            self._free_run_blocks(spans) if self.design.horizon > 1 else self._row_blocks(spans)
-        )
+        runs_free = self.design.horizon > 1
+        blocks = self._free_run_blocks(spans) if runs_free else self._row_blocks(spans)
         yield from GaussNewton(structure, prior, blocks).train(state, until)
 
     def train(self, spans: Spans, steps: int) -> Member:

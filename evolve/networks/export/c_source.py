@@ -65,9 +65,8 @@ class _Code:
         return x
 
     def mix(self, gates: Array, experts: Sequence[Array]) -> Array:
-        return self._result(
-            "mix", experts[0].size, gates.size, gates.name, self._joined(experts).name
-        )
+        joined = self._joined(experts).name
+        return self._result("mix", experts[0].size, gates.size, gates.name, joined)
 
     def limit(self, x: Array, limits: Floats) -> Array:
         self._call("limit", x.size, self._constant(limits), x.name)

@@ -71,9 +71,9 @@ class _Graph:
         return made[0]
 
     def read(self, features: Sequence[Feature], member: int) -> str:
-        self._features |= {
-            feature: self._feature(feature) for feature in features if feature not in self._features
-        }
+        for feature in features:
+            if feature not in self._features:
+                self._features[feature] = self._feature(feature)
         return self.node("Concat", *(self._features[feature] for feature in features), axis=1)
 
     def dense(self, layer: Floats, parts: Sequence[str]) -> str:

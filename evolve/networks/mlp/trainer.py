@@ -321,8 +321,7 @@ class TrainedMlps:
         return totals, largest[0].astype(np.float64)
 
     def network(self, index: int) -> Mlp:
-        flat = np.split(
-            self.lanes.weights[:, index].astype(np.float64), self.trainer.layer_sizes.cumsum()[:-1]
-        )
+        weights = self.lanes.weights[:, index].astype(np.float64)
+        flat = np.split(weights, self.trainer.layer_sizes.cumsum()[:-1])
         layers = [w.reshape(n, -1).T for w, n in zip(flat, self.trainer.fan_ins, strict=True)]
         return Mlp(self.trainer.activation, tuple(layers[:-1]), layers[-1])

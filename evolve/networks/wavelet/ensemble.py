@@ -66,9 +66,8 @@ class Ensemble:
 
     @property
     def features(self) -> list[Feature]:
-        return list(
-            dict.fromkeys(feature for member in self.members for feature in member.features)
-        )
+        with_repeats = (feature for member in self.members for feature in member.features)
+        return list(dict.fromkeys(with_repeats))
 
     @cached_property
     def trimmed(self) -> int:

@@ -55,9 +55,8 @@ def run_series(ensemble: Ensemble, x: Floats, d: Floats) -> Floats:
     rows, runs = fill_gaps(np.hstack([x, d])), []
     for member in ensemble.members:
         feedback = Feedback.of(member.features, x.shape[1], d, horizon=1)
-        runs.append(
-            run_free(member.network, read_features(member.features, rows).T.copy(), feedback)
-        )
+        features = read_features(member.features, rows).T.copy()
+        runs.append(run_free(member.network, features, feedback))
     return ensemble.trimmed_mean(runs)
 
 

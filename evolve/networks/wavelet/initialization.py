@@ -63,9 +63,8 @@ def first_vector(
     drawn = np.zeros(wide.parameters)
     pool = wide.parts(drawn)
     centres, nearest = _clusters(x.T, modules, rng)
-    gate = (
-        np.c_[centres, -0.5 * (centres**2).sum(axis=1)] * 2 * initialization.sharpness / inputs**0.5
-    )
+    nearness = np.c_[centres, -0.5 * (centres**2).sum(axis=1)]  # highest for the nearest centre
+    gate = nearness * 2 * initialization.sharpness / inputs**0.5
     pool.gate[:] = (gate - gate.mean(axis=0))[: len(pool.gate)]
     for module in range(modules):
         own = x.T[nearest == module] if module in nearest else x.T
