@@ -85,6 +85,8 @@ def plan_run(config: Config, store: RunStore, request: Request) -> Plan:
     asked, earlier = _adjustable(config), StoredRun(store) if store.exists() else None
     stored = _stored_plan(earlier) if earlier else None
     differences = _differences(stored.config, config) if stored else ""
+    if earlier and differences:
+        earlier.check_history()  # a damaged run is neither overwritten nor recommended
     if not earlier or not stored or (differences and not earlier.has_success):
         return Plan(store, _new_plan(config, store, [asked]), request, earlier)
     if differences:
@@ -150,6 +152,7 @@ def _continuing(
     has_changes = has_new_pattern or (ours, now.code_digest) != (theirs, then.code_digest)
     plan = Plan(earlier.store, now, request, earlier, None, has_changes, has_new_pattern)
     if not earlier.has_success:
+        earlier.check_history()  # a damaged run is never overwritten
         # It starts over, unless it was cut off while it looked for its first finite value.
         was_looking = earlier.state == "interrupted" and earlier.totals.generations > 0
         is_same = not has_changes and not _differences(then.config, config)

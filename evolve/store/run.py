@@ -185,13 +185,18 @@ class StoredRun:
             )
 
     def closed_generations(self) -> Iterator[Generation]:
-        missing = self.snapshot.totals.generations
-        for generation in islice(self.generations(), missing):
-            missing -= 1
+        totals, generations, evaluations = self.snapshot.totals, 0, 0
+        for generation in islice(self.generations(), totals.generations):
+            generations += 1
+            evaluations += int(np.count_nonzero(generation.outcomes["status"] != Status.CACHED))
             yield generation
-        with self._decoding():
-            if missing:
-                raise ValueError("some generations are missing")
+        if (generations, evaluations) != (totals.generations, totals.evaluations):
+            raise damaged(self.store.name, "some generations are missing")
+
+    def check_history(self) -> None:
+        """Raises InputError if it is damaged, which shows only when it is read."""
+        for _ in self.closed_generations():
+            pass
 
     @property
     def has_success(self) -> bool:
