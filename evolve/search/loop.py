@@ -77,9 +77,9 @@ class Search:
             raise self._nothing_succeeded(self._engine.told(self._engine.totals.generations))
         return reason
 
-    def show_open_generations(self, budget: float = math.inf) -> None:
+    def show_open_generations(self, budget: float, count: int | None = None) -> None:
         """Let their finished evaluations count, in the history and for the best."""
-        preview = list(self._engine.preview(budget))
+        preview = list(self._engine.preview(budget))[:count]
         while preview and not len(preview[-1][0].rows):
             preview.pop()
         self.shown_open = [generation for generation, _ in preview]
@@ -143,7 +143,7 @@ class Search:
         evaluations = engine.totals.evaluations
         if is_cut_short and stop.budget(oldest):
             self._rule_out_outage(is_closing=True)
-            self.show_open_generations(stop.evaluations)
+            self.show_open_generations(stop.evaluations, count=1)
             evaluations = self.shown.evaluations
         progress = self._progress(oldest)
         reasons = [listener(progress) for listener in listeners]

@@ -246,3 +246,13 @@ def test_what_an_objective_returns_after_swallowing_ctrl_c_is_no_score():
     with pytest.raises(evolve.Interrupted) as stop:
         evolve.minimize(f, SQUARE)
     assert stop.value.result.value == min(map(bowl, calls[:19]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_overlap_a_budget_only_cuts_the_history_short(seed):
+    genes, options = {"x": evolve.Int(0, 7), "y": evolve.Int(0, 7)}, {"seed": seed, "overlap": 1}
+    for out, budget in (("short", 17), ("long", 50)):
+        evolve.minimize(
+            bowl, genes, evaluations=budget, out=out, method="classic", population=8, **options
+        )
+    assert history("long").startswith(history("short"))
