@@ -1,198 +1,184 @@
-"""Search quality on COCO's suites, with default settings, beside other optimisers.
+"""Search quality with default settings, beside the strongest peers.
 
-The score is the share of 51 targets, from 1e2 down to 1e-8 above the optimum, that a run reaches
-within its budget, over 24 functions and instances 1 to 5. No optimiser pays for a repeat.
+The peers' figures are kept in .benchmark_cache, since some take many minutes. Defaults are chosen
+with --development, which takes other instances and seeds than the ones that are reported.
 """
 
 import argparse
 import contextlib
+import hashlib
+import json
 import logging
-import tempfile
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
-import cocoex
 import numpy as np
 
-import evolve
+from benchmarks import search_problems as problems
 from benchmarks.common import print_table
+from benchmarks.search_optimisers import OPTIMISERS
 from evolve.sandbox.environment import limited_threads
 
-TARGETS = 10 ** np.linspace(2, -8, 51)
-CASES = [  # suite, variables, budgets, optimisers
-    ("bbob-mixint", 10, (300, 1500, 3000), ("evolve", "pymoo_ga", "cma", "pygad_ga")),
-    ("bbob-mixint", 5, (300, 1500, 3000), ("evolve", "pymoo_ga", "cma")),
-    ("bbob-mixint", 20, (300, 1500, 3000), ("evolve", "pymoo_ga", "cma")),
-    ("bbob", 10, (300, 1500, 3000), ("evolve", "pymoo_ga", "cma")),
-    ("bbob-mixint", 10, (300,), ("optuna_tpe",)),
-    ("bbob-mixint", 10, (300, 1500, 3000), ("evolve_overlap_1", "evolve_overlap_3")),
-]
+CACHE = Path(__file__).parent.parent / ".benchmark_cache"
+DEVELOPMENT_OFFSET = 10  # added to each seed, which is also the instance
+FUNCTIONS = range(1, 25)
+SMALL_FRONTS = [("zdt1", 8), ("zdt3", 8), ("dtlz2", 8), ("dtlz7", 8)]
+FRONTS = ["zdt1", "zdt2", "zdt3", "zdt4", "zdt6", "dtlz1", "dtlz2", "dtlz5", "dtlz7"]
 
 
-class Spent(Exception):
-    pass
+class Suite(NamedTuple):
+    figure: str
+    cases: list[tuple]  # a function of search_problems, and its arguments; None is the instance
+    budgets: tuple[int, ...]
+    seeds: dict[str, int]  # by optimiser
+    shorter: dict[str, int] = {}  # the budgets of the slowest peers
 
 
-class Counted:
-    """A COCO function that records each new point, and raises once the budget is spent."""
+def suites(data):
+    def coco(name, *more):
+        return [("coco", name, 10, function, None, *more) for function in FUNCTIONS]
 
-    def __init__(self, problem, budget):
-        self.problem, self.budget, self.values, self.calls = problem, budget, {}, 0
-        self.low, self.high = problem.lower_bounds, problem.upper_bounds
-        self.is_int = np.arange(len(self.low)) < problem.number_of_integer_variables
+    def discrete(name):
+        return Suite(
+            "cost",
+            [(name, None)],
+            (3000, 10_000, 30_000),
+            {"evolve": 3, "annealing": 3, "pymoo": 3},
+        )
 
-    def __call__(self, x):
-        self.calls += 1
-        if len(self.values) >= self.budget or self.calls > 10 * self.budget:
-            raise Spent
-        x = np.clip(np.where(self.is_int, np.round(x), x), self.low, self.high) + 0.0
-        if x.tobytes() not in self.values:
-            self.values[x.tobytes()] = float(self.problem(x))
-        return self.values[x.tobytes()]
+    def large(name, variables, budget):
+        budgets, seeds = (
+            (budget // 2, budget, round(1.3 * budget)),
+            {"evolve": 2, "diagonal CMA-ES": 2},
+        )
+        return Suite("log10 of the value", [("large", name, variables, None)], budgets, seeds)
 
-    def bounds(self):
-        return zip(self.is_int, self.low, self.high, strict=True)
-
-
-def run_evolve(f, seed, overlap=0):
-    genes = {
-        f"x{i}": evolve.Int(int(low), int(high)) if is_int else evolve.Float(low, high)
-        for i, (is_int, low, high) in enumerate(f.bounds())
+    tuning = [("tuning", str(data), name) for name in problems.tuning_tasks(data)]
+    parallel = {"evolve, population 8, overlap 1": 3, "evolve, population 64": 3}
+    tuners = {"Optuna GP": 2, "Optuna TPE": 3, "lq-CMA-ES": 3, "random search": 5}
+    slow = {"Optuna GP": 100, "Optuna TPE": 100}
+    return {
+        "tuning": Suite("regret", tuning, (25, 50, 100), {"evolve": 5, **parallel, **tuners}),
+        "mixint": Suite(
+            "share of targets",
+            coco("bbob-mixint"),
+            (100, 400, 1500, 3000),
+            {"evolve": 3, "CMA-ES with margin": 2, "Optuna GP": 1, "Optuna TPE": 1},
+            slow,
+        ),
+        "bbob": Suite(
+            "share of targets", coco("bbob"), (100, 400, 1500, 3000), {"evolve": 3, "lq-CMA-ES": 2}
+        ),
+        "edges": Suite(
+            "share of targets", coco("bbob", True), (100, 400), {"evolve": 2, "lq-CMA-ES": 2}
+        ),
+        "tour": discrete("tour"),
+        "flow-shop": discrete("flow_shop"),
+        "subset": discrete("subset"),
+        "ellipsoid-100": large("ellipsoid", 100, 20_000),
+        "ellipsoid-500": large("ellipsoid", 500, 100_000),
+        "rosenbrock-100": large("rosenbrock", 100, 20_000),
+        "constrained": Suite(
+            "share solved",
+            [("constrained", number) for number in FUNCTIONS if number not in (20, 22)],
+            (500, 3000, 20_000),
+            {"evolve": 2, "pymoo": 1},
+        ),
+        "fronts": Suite(
+            "share of the hypervolume",
+            [("several_objectives", *case) for case in SMALL_FRONTS],
+            (100, 300),
+            {"evolve": 3, "Optuna GP": 1, "Optuna TPE": 3, "pymoo": 3},
+        ),
+        "fronts-long": Suite(
+            "share of the hypervolume",
+            [("several_objectives", name) for name in FRONTS],
+            (3000,),
+            {"evolve": 2, "pymoo": 2},
+        ),
     }
-    evolve.minimize(
-        lambda g: f(np.array(list(g.values()))),
-        genes,
-        evaluations=f.budget,
-        seed=seed,
-        overlap=overlap,
-    )
-
-
-def run_evolve_overlap_1(f, seed):
-    run_evolve(f, seed, overlap=1)
-
-
-def run_evolve_overlap_3(f, seed):
-    run_evolve(f, seed, overlap=3)
-
-
-def run_pymoo_ga(f, seed):
-    """As pymoo's guide sets it up for integers: SBX and polynomial mutation, with rounding."""
-    from pymoo.algorithms.soo.nonconvex.ga import GA
-    from pymoo.core.problem import Problem
-    from pymoo.core.repair import Repair
-    from pymoo.optimize import minimize
-
-    class Wrapped(Problem):
-        def _evaluate(self, x, out):
-            out["F"] = np.array([f(row) for row in x])
-
-    class Round(Repair):
-        def _do(self, problem, x, **_):
-            return np.where(f.is_int, np.round(x), x)
-
-    room = 0.499 * f.is_int
-    problem = Wrapped(n_var=len(f.low), xl=f.low - room, xu=f.high + room)
-    minimize(problem, GA(pop_size=30, repair=Round()), ("n_gen", 10**6), seed=seed)
-
-
-def run_cma(f, seed):
-    """With margin where there are integers, and restarts that double the population."""
-    from cmaes import CMA, CMAwM
-
-    rng, bounds, size = np.random.default_rng(seed), np.column_stack([f.low, f.high]), None
-    span = f.high - f.low
-    while True:
-        options = {
-            "mean": rng.uniform(f.low, f.high),
-            "sigma": 0.25,
-            "cov": np.diag(span**2),
-            "bounds": bounds,
-            "population_size": size,
-            "seed": rng.integers(2**31),
-        }
-        has_ints = f.is_int.any()
-        cma = CMAwM(steps=f.is_int.astype(float), **options) if has_ints else CMA(**options)
-        best, stalled = np.inf, 0
-        while not cma.should_stop() and stalled < 60:  # the margin keeps it from converging
-            asked = [cma.ask() for _ in range(cma.population_size)]
-            told = [(x[1], f(x[0])) if has_ints else (x, f(x)) for x in asked]
-            cma.tell(told)
-            lowest = min(value for _, value in told)
-            best, stalled = min(best, lowest), 0 if lowest < best - 1e-10 else stalled + 1
-        size = 2 * cma.population_size
-
-
-def run_pygad_ga(f, seed):
-    import pygad
-
-    pygad.GA(
-        num_generations=10**5,
-        sol_per_pop=30,
-        num_parents_mating=15,
-        num_genes=len(f.low),
-        fitness_func=lambda _ga, x, _index: -f(np.array(x, float)),
-        gene_space=[
-            list(range(int(low), int(high) + 1)) if is_int else {"low": low, "high": high}
-            for is_int, low, high in f.bounds()
-        ],
-        parent_selection_type="tournament",
-        crossover_type="uniform",
-        keep_elitism=2,
-        random_seed=seed,
-        logger=logging.Logger("quiet", logging.CRITICAL),
-    ).run()
-
-
-def run_optuna_tpe(f, seed):
-    import optuna
-
-    def objective(trial):
-        x = [
-            trial.suggest_int(f"x{i}", int(low), int(high))
-            if is_int
-            else trial.suggest_float(f"x{i}", low, high)
-            for i, (is_int, low, high) in enumerate(f.bounds())
-        ]
-        return f(np.array(x))
-
-    optuna.logging.set_verbosity(optuna.logging.CRITICAL)
-    sampler = optuna.samplers.TPESampler(multivariate=True, seed=seed)
-    optuna.create_study(sampler=sampler).optimize(objective)
 
 
 def score(job):
-    name, suite, variables, budgets, function, instance, seed = job
-    suite = cocoex.Suite(
-        suite, f"instances:{instance}", f"dimensions:{variables} function_indices:{function}"
-    )
-    problem = suite[0]
-    with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
-        problem._best_parameter("print")
-        optimum = problem(np.loadtxt("._bbob_problem_best_parameter.txt"))
-    f = Counted(problem, max(budgets))
-    with contextlib.suppress(Spent), limited_threads(1), warnings.catch_warnings(action="ignore"):
-        globals()[f"run_{name}"](f, seed * 1000 + function * 10 + instance)
-    gaps = np.array(list(f.values.values())) - optimum
-    return [np.mean(gaps[:budget].min() <= TARGETS) for budget in budgets]
+    """The figure at each budget, and then the CPU milliseconds for each evaluation."""
+    optimiser, (kind, *arguments), budgets, seed, left_out = job
+    saved = CACHE / f"{hashlib.sha256(repr(job[:4]).encode()).hexdigest()[:20]}.json"
+    if saved.exists():
+        return json.loads(saved.read_text())
+    case = getattr(problems, kind)(*(seed if a is None else a for a in arguments))
+    case.budget, started = max(budgets), time.process_time()
+    logging.getLogger("evolve").setLevel(logging.ERROR)
+    with (
+        contextlib.suppress(problems.Spent),
+        limited_threads(1),
+        warnings.catch_warnings(action="ignore"),
+        without(left_out),
+    ):
+        OPTIMISERS[optimiser](case, seed)
+    figures = [*map(case.figure, budgets), 1000 * (time.process_time() - started) / len(case.seen)]
+    if not optimiser.startswith("evolve"):
+        CACHE.mkdir(exist_ok=True)
+        saved.write_text(json.dumps(figures))
+    return figures
+
+
+def without(operator):
+    if not operator:
+        return contextlib.nullcontext()
+    from evolve.ga import adaptive
+
+    return patch.object(adaptive.OPERATORS[operator], "suits", lambda *_: False)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)))
-    parser.add_argument("--only", help="one optimiser's name")
-    parser.add_argument("--seed", type=int, default=0)
-    options, rows = parser.parse_args(), []
-    with ProcessPoolExecutor() as pool:
-        for suite, variables, budgets, names in (CASES[i] for i in options.cases):
-            for name in filter(lambda name: options.only in (None, name), names):
-                problems = product(range(1, 25), range(1, 6))
-                jobs = [(name, suite, variables, budgets, *p, options.seed) for p in problems]
-                shares = [f"{share:.3f}" for share in np.mean(list(pool.map(score, jobs)), axis=0)]
-                rows.append([suite, variables, name, *shares, *[""] * (3 - len(shares))])
-    header = ["suite", "variables", "optimiser", "300", "1,500", "3,000"]
-    print_table("Share of targets reached, by evaluations", header, rows)
+    parser.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
+    parser.add_argument("--suites", nargs="+")
+    parser.add_argument("--only", nargs="+", help="optimisers, by name")
+    parser.add_argument(
+        "--seeds", type=int, help="for each optimiser, in place of its usual number"
+    )
+    parser.add_argument("--without", help="leave one of evolve's operators out")
+    parser.add_argument("--development", action="store_true")
+    parser.add_argument("--by-case", action="store_true")
+    parser.add_argument("--processes", type=int)
+    options, every = parser.parse_args(), suites(parser.parse_args().data)
+    first_seed = 1 + DEVELOPMENT_OFFSET * options.development
+    with ProcessPoolExecutor(options.processes) as pool:
+        for name in options.suites or every:
+            suite, rows = every[name], []
+            for optimiser in filter(lambda own: own in (options.only or suite.seeds), suite.seeds):
+                budgets = tuple(
+                    b for b in suite.budgets if b <= suite.shorter.get(optimiser, np.inf)
+                )
+                seeds = range(first_seed, first_seed + (options.seeds or suite.seeds[optimiser]))
+                jobs = [
+                    (optimiser, c, budgets, s, options.without)
+                    for s, c in product(seeds, suite.cases)
+                ]
+                found = np.reshape(list(pool.map(score, jobs)), (len(seeds), len(suite.cases), -1))
+                blanks = [""] * (len(suite.budgets) - len(budgets))
+                cells = list(map(with_range, found.mean(axis=1).T[:-1]))
+                rows.append([optimiser, len(seeds), *cells, *blanks, found[..., -1].mean()])
+                for case, own in (
+                    zip(suite.cases, found.mean(axis=0), strict=True) if options.by_case else ()
+                ):
+                    rows.append([case[-2:], "", *own[:-1], *blanks, own[-1]])
+            header = ["optimiser", "seeds", *(f"{b:,}" for b in suite.budgets), "CPU ms each"]
+            print_table(f"{name}: {suite.figure}, by evaluations", header, rows)
+
+
+def with_range(by_seed):
+    digits = ",.0f" if abs(by_seed.mean()) >= 1000 else ".3f" if abs(by_seed.mean()) < 2 else ".2f"
+    low, high = by_seed.min(), by_seed.max()
+    return f"{by_seed.mean():{digits}}" + (
+        f" ({low:{digits}} to {high:{digits}})" if low < high else ""
+    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
-"""The default method: a differential GA that tunes itself, screens its children, and restarts.
+"""The default method: several operators, which earn their share of the children by their success.
 
-The step and crossover rates follow Tanabe and Fukunaga's success history (SHADE). Nothing here
-knows the budget: a small population converges early, and restarts use whatever time is left.
+After a few spread-out individuals, Gaussian processes choose every child while evaluations are few.
+Then the operators that suit the space take turns. Each gets a usual share, and more for as long as
+it is the one that improves the best (probability matching: Goldberg, 1990; Fialho et al., 2010).
+Nothing here knows the budget.
 """
 
 from dataclasses import dataclass, replace
@@ -11,218 +13,218 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
-from evolve.arrays import Flags, Floats
+from evolve.arrays import Floats
+from evolve.ga import guided
 from evolve.ga.axes import Axes
-from evolve.ga.method import (
-    Method,
-    MethodSettings,
-    Offspring,
-    Population,
-    ProblemSpec,
-    starting_with,
-)
-from evolve.ga.nsga import Nsga
-from evolve.ga.operators import differential_steps, keep_inside, principal_axes
-from evolve.ga.ranking import Scores, best_first, is_no_worse
-from evolve.ga.screening import Screen
+from evolve.ga.covariance import Covariance, CovarianceChildren, CovarianceState
+from evolve.ga.differential import Differential, DifferentialChildren, DifferentialState
+from evolve.ga.guided import Guided, GuidedChildren, GuidedState
+from evolve.ga.local_moves import LocalMoves, MovedChildren, MovesState
+from evolve.ga.method import Context, Method, MethodSettings, Offspring, Population, ProblemSpec
+from evolve.ga.nsga import Nsga, NsgaChildren, NsgaState
+from evolve.ga.operator_base import Operator, Record, Request
+from evolve.ga.quasi_newton import NewtonChildren, NewtonState, QuasiNewton
+from evolve.ga.ranking import Scores, best_first, survivors
 
-LEADING_SHARE = 0.25  # children are drawn towards one of these
-DISCRETE_MUTATION = 0.2
-CANDIDATES = 10  # bred for each child that is evaluated, when screening
-MAX_CANDIDATES = 1000
-THINNING_EVALUATIONS = 10_000  # after each such stretch, fewer generations are screened
-LONGEST_AXES_PERIOD = 10
-GROWTH, MAX_GROWTH = 1.3, 8  # of the population, at each restart and in all
-NEARBY = 0.15  # the spread of a restart around the best individual
-FIRST_RATES = np.tile([0.5, 0.7], (5, 1))  # five memories of the step and the crossover rate
-LEAST_POPULATION = 4
+OPERATORS: dict[str, type[Operator[Any, Any]]] = {
+    "guided": Guided,
+    "newton": QuasiNewton,
+    "covariance": Covariance,
+    "moves": LocalMoves,
+    "differential": Differential,
+    "nsga": Nsga,
+}
+LATER_ARCHIVE = 40  # the best that are kept once no Gaussian process wants the rest
+NOISY_POPULATION = 8  # at least, so that repeats stay a small share of each generation
+CREDIT_EVALUATIONS = 150  # over which an operator's success is forgotten, by a factor of e
+EARNED_WEIGHT = 40  # of success, against the usual shares
+MOST_SAMPLES = 20_000  # that are drawn in search of individuals that `require` allows
 
 
 class AdaptiveSettings(MethodSettings):
     method: Literal["adaptive"] = "adaptive"
-    population: int | None = Field(None, ge=4, le=1_000_000)
-    """Individuals in a generation. By default it starts small and grows."""
+    population: int | None = Field(None, ge=1, le=1_000_000)
+    """Individuals in a generation, which is how many can run at once. By default 2, and later more."""
 
-    def build(self, spec: ProblemSpec) -> Method[Any]:
-        return (Adaptive if spec.objectives == 1 else Nsga)(self.population, spec)
+    def build(self, spec: ProblemSpec) -> "Adaptive":
+        return Adaptive(self.population or spec.usual_population, spec)
+
+
+@dataclass(frozen=True)
+class Credit:
+    """For each of `OPERATORS`. The first two fade as the search goes on."""
+
+    rewards: Floats
+    evaluations: Floats
+    due: Floats  # when its turn comes: each child delays it by 1 over its share (stride scheduling)
+    usual_gain: float = 0.0  # the size of a recent improvement of the best
 
 
 @dataclass(frozen=True)
 class AdaptiveState:
-    population: Population
-    recent: Population  # what the screening model is fitted to
-    best: Population  # of all restarts: one individual
-    archive: Floats  # beaten parents, which keep steps varied
-    rates: Floats  # the memories of step sizes and crossover rates that won
-    axes: Floats  # the population's principal axes
-    restart: int  # how many there have been
-    told: int
-    age: int = 0  # generations since the restart
-    stalled: int = 0  # generations with no better member
-    has_converged: bool = False
+    record: Record
+    credit: Credit
+    guided: GuidedState | None = None
+    newton: NewtonState | None = None
+    covariance: CovarianceState | None = None
+    moves: MovesState | None = None
+    differential: DifferentialState | None = None
+    nsga: NsgaState | None = None
 
 
 @dataclass(frozen=True)
 class AdaptiveOffspring(Offspring):
-    restart: int
-    rates: Floats | None = None
+    """The genotypes are those of each operator in this order, and then any random ones."""
+
+    guided: GuidedChildren | None = None
+    newton: NewtonChildren | None = None
+    covariance: CovarianceChildren | None = None
+    moves: MovedChildren | None = None
+    differential: DifferentialChildren | None = None
+    nsga: NsgaChildren | None = None
 
 
 class Adaptive(Method[AdaptiveState]):
-    """Each slot of the population has one child a generation, which takes it over if no worse."""
-
     state_type, offspring_type = AdaptiveState, AdaptiveOffspring
 
     def __init__(self, population: int | None, spec: ProblemSpec) -> None:
-        self._population, self._axes = population, Axes(spec.space)
-        self._screen = Screen(self._axes)
+        self._population = population or (NOISY_POPULATION if spec.is_noisy else None)
+        self._spec, self._axes = spec, Axes(spec.space)
+        every = {name: kind(spec, self._axes, self._population) for name, kind in OPERATORS.items()}
+        self._operators = {
+            name: own for name, own in every.items() if self._axes.free and own.suits()
+        }
 
-    def ask(self, state: AdaptiveState | None, starts: Floats, rng: Generator) -> Offspring:
+    def ask(self, state: AdaptiveState | None, context: Context, rng: Generator) -> Offspring:
         if state is None:
-            return AdaptiveOffspring(
-                starting_with(starts, self._axes.sample(self._size(0), rng)), 0
-            )
-        if len(state.population) < LEAST_POPULATION and self._axes.free:
-            return Offspring(self._axes.sample(self._size(0), rng))
-        if not state.has_converged:
-            return self._breed(state, rng)
-        restart = state.restart + 1
-        genotypes = self._axes.sample(self._size(restart), rng)
-        if restart % 2:  # every other restart looks near the best individual, without it
-            near = state.best.genotypes + NEARBY * rng.normal(size=genotypes.shape)
-            genotypes = self._axes.snap(1 - abs(1 - abs(near)).clip(0, 1))
-        return AdaptiveOffspring(genotypes, restart)
+            return Offspring(self._first_individuals(context, rng))
+        parts: dict[str, Any] = {}
+        room = self._population
+        for name in self._in_turn(state, context):
+            in_flight = [own for other in context.in_flight if (own := getattr(other, name, None))]
+            request = Request(state.record, room, in_flight, context, rng)
+            if children := self._operators[name].breed(getattr(state, name), request):
+                parts[name] = children
+                if room is None or not (room := room - len(children.genotypes)):
+                    break
+        genotypes = [parts[name].genotypes for name in OPERATORS if name in parts]
+        if room or not parts or context.idle_generations > 3:
+            genotypes.append(self._spread_out(room or 4, context, rng))
+        return AdaptiveOffspring(
+            genotypes[0] if len(genotypes) == 1 else np.vstack(genotypes), **parts
+        )
 
     def tell(
         self, state: AdaptiveState | None, offspring: Offspring, scores: Scores
     ) -> AdaptiveState:
         children = Population.of(offspring, scores)
-        best = children.take(best_first(scores)[:1])
-        best = state.best.followed_by(best).sorted().take(slice(1)) if state else best
-        told = len(children) + (state.told if state else 0)
-        if not isinstance(offspring, AdaptiveOffspring):
-            everyone = state.population.followed_by(children) if state else children
-            new = self._restarted(everyone, state.restart if state else 0, best, told)
-        elif state is None or offspring.restart > state.restart:
-            new = self._restarted(children, offspring.restart, best, told)
-        elif offspring.restart == state.restart and not state.has_converged:
-            new = self._replace_parents(state, children, offspring.rates)
-        else:  # bred before a restart, and still in flight then
-            new = state
-        new = replace(new, best=best, told=told)
-        if new.age % min(_period(new), LONGEST_AXES_PERIOD) == 0:
-            pool = np.vstack([new.population.genotypes, new.archive])
-            return replace(new, axes=principal_axes(pool[:, self._axes.ordered]))
-        return new
+        record = self._recorded(state.record if state else None, children)
+        if state is None:
+            return AdaptiveState(record, Credit(*np.zeros((3, len(OPERATORS)))))
+        learned, counts, gains, first = {}, np.zeros(len(OPERATORS)), np.zeros(len(OPERATORS)), 0
+        for index, name in enumerate(OPERATORS):
+            if bred := getattr(offspring, name, None):
+                own = children.take(slice(first, first := first + len(bred.genotypes)))
+                learned[name] = self._operators[name].learn(getattr(state, name), bred, own, record)
+                counts[index] = len(own)
+                if record.best is not state.record.best:
+                    gains[index] = _gain(state.record.best, own)
+        return replace(state, record=record, credit=self._credited(state, counts, gains), **learned)
 
     def population(self, state: AdaptiveState) -> Population:
-        return state.population
+        archive = state.record.archive
+        return archive.followed_by(state.differential.population) if state.differential else archive
 
     def rescored(self, state: AdaptiveState, scores: Scores) -> AdaptiveState:
-        return replace(
-            state, population=Population.of(Offspring(state.population.genotypes), scores)
+        everyone = replace(self.population(state), costs=scores.costs, violations=scores.violations)
+        archive, members = (
+            everyone.take(part)
+            for part in np.split(np.arange(len(everyone)), [len(state.record.archive)])
         )
+        record = Record(archive, archive.sorted().take(slice(1)), state.record.told)
+        differential = state.differential and replace(state.differential, population=members)
+        return replace(state, record=record, differential=differential)
 
-    def _size(self, restart: int) -> int:
-        first = 10 + min(self._axes.free, 50)
-        return self._population or round(first * min(GROWTH ** min(restart, 99), MAX_GROWTH))
+    def _first_individuals(self, context: Context, rng: Generator) -> Floats:
+        """The user's starts, the centre of the space, and a Latin hypercube."""
+        axes, starts = self._axes, context.starts
+        usual = min(axes.free + 2, 12) if "guided" in self._operators else 10 + min(axes.free, 50)
+        count = (self._population or usual) if axes.free else 1
+        if context.generation == 0 and len(starts) < count:
+            centre = axes.sample(1, rng)
+            centre[:, np.flatnonzero(axes.levels > 2)] = 0.5
+            starts = np.vstack([starts, context.wanted(axes.snap(centre), starts)])
+        return np.vstack([starts, self._spread_out(max(0, count - len(starts)), context, rng)])
 
-    def _breed(self, state: AdaptiveState, rng: Generator) -> AdaptiveOffspring:
-        members, axes = state.population.genotypes, self._axes
-        size = len(members)
-        is_screened = self._screen.is_usable and state.age % _period(state) == 0
-        copies = max(1, min(CANDIDATES, MAX_CANDIDATES // size)) if is_screened else 1
-        children, count = np.tile(members, (copies, 1)), size * copies
-
-        rates = state.rates[rng.integers(len(FIRST_RATES), size=count)]
-        rates[:, 0] = abs(rates[:, 0] + 0.1 * rng.standard_cauchy(count)).clip(0.05, 1)
-        rates[:, 1] = (rates[:, 1] + 0.1 * rng.normal(size=count)).clip(0, 1)
-        ranking = best_first(state.population.scores)
-        places = rng.integers(min(size, max(2, int(LEADING_SHARE * size))), size=count)
-        leaders = members.take(ranking[places], axis=0)
-        ordered = axes.ordered if len(axes.ordered) < axes.width else slice(None)  # saves copies
-        pool, parents = np.vstack([members, state.archive])[:, ordered], children[:, ordered]
-        steps = differential_steps(parents, leaders[:, ordered], pool, size, state.axes, rates, rng)
-        children[:, ordered] = keep_inside(parents, parents + steps)
-        donors = leaders
-        if len(axes.choices) or axes.orders:
-            donors = np.where(rng.random((count, 1)) < 0.5, leaders, rng.permutation(children))
-        axes.vary_discrete(children, donors, DISCRETE_MUTATION, rng)
-
-        chosen = np.arange(size)
-        if copies > 1:
-            predicted = self._screen.predict(state.recent.genotypes, state.recent.scores, children)
-            chosen += size * predicted.reshape(copies, size).argmin(axis=0)
-        return AdaptiveOffspring(children[chosen], state.restart, rates[chosen])
-
-    def _restarted(
-        self, children: Population, restart: int, best: Population, told: int
-    ) -> AdaptiveState:
-        population, nobody = (
-            children.sorted().take(slice(self._size(restart))),
-            children.genotypes[:0],
-        )
-        return AdaptiveState(population, children, best, nobody, FIRST_RATES, nobody, restart, told)
-
-    def _replace_parents(
-        self, state: AdaptiveState, children: Population, rates: Floats | None
-    ) -> AdaptiveState:
-        parents, size = state.population, len(state.population)
-        heirs = children.take(slice(-size, None))
-        is_taken = is_no_worse(heirs.scores, parents.scores)
-        has_won = ~is_no_worse(parents.scores, heirs.scores)
-        population = parents.followed_by(heirs).take(np.arange(size) + size * is_taken)
-        recent, memory = state.recent, max(self._screen.memory, min(size, MAX_CANDIDATES))
-        if self._screen.is_usable:
-            recent = (children if size >= memory else recent.followed_by(children)).take(
-                slice(-memory, None)
+    def _spread_out(self, count: int, context: Context, rng: Generator) -> Floats:
+        """A Latin hypercube, with other new individuals in place of any that are not wanted."""
+        drawn = self._axes.sample(count, rng)
+        found, size = context.wanted(drawn, drawn[:0]), 4 * count
+        most = MOST_SAMPLES if self._spec.require and not context.idle_generations else 16 * count
+        while len(found) < count and size <= max(most, 4 * count):
+            found = np.vstack(
+                [found, context.wanted(self._axes.sample(size, rng), found, count - len(found))]
             )
-        memories = state.rates
-        if rates is not None and has_won.any():
-            won = _winning_rates(parents.scores, heirs.scores, has_won, rates)
-            memories = np.vstack([memories[1:], won])
-        before, after = _standings(parents.scores), _standings(population.scores)
-        new = replace(
-            state,
-            population=population,
-            recent=recent,
-            archive=np.vstack([state.archive, parents.genotypes[has_won]])[-size:],
-            rates=memories,
-            age=state.age + 1,
-            stalled=0 if tuple(after[0]) < tuple(before[0]) else state.stalled + 1,
-        )
-        return replace(new, has_converged=self._has_converged(new, *after))
+            size *= 4
+        return found if len(found) else drawn
 
-    def _has_converged(self, state: AdaptiveState, best: Floats, middle: Floats) -> bool:
-        """It has stalled, or shrunk to far less than its distance from the best of all."""
-        if state.stalled > 25 + 2 * self._axes.free:
-            return True
-        measure = 1 if middle[0] == 0 else 0  # the cost, or while most are infeasible the violation
-        if state.age < 10 or not np.isfinite(middle[measure]):
-            return False
-        behind = best[measure] - _standings(state.best.scores)[0, measure]
-        return bool(
-            middle[measure] - best[measure] <= max(1e-13 * abs(best[measure]), 0.01 * behind)
-        )
+    def _in_turn(self, state: AdaptiveState, context: Context) -> list[str]:
+        """The operators, starting with the one whose turn it is."""
+        shares, due = self._shares(state), state.credit.due.copy()
+        for offspring in context.in_flight:
+            for index, name in enumerate(OPERATORS):
+                if shares[index] and (bred := getattr(offspring, name, None)):
+                    due[index] += len(bred.genotypes) / shares[index]
+        names = list(OPERATORS)
+        return [names[index] for index in np.argsort(due, kind="stable").tolist() if shares[index]]
+
+    def _shares(self, state: AdaptiveState) -> Floats:
+        model, record, credit = self._operators.get("guided"), state.record, state.credit
+        if isinstance(model, Guided) and model.works_alone(record):
+            return np.array([float(name == "guided") for name in OPERATORS])
+        operators = map(self._operators.get, OPERATORS)
+        usual = np.array([own.usual_share(record) if own else 0.0 for own in operators])
+        success = credit.rewards / (credit.evaluations + 10)
+        weights = usual / (usual.sum() or 1) + EARNED_WEIGHT * success * (usual > 0)
+        return weights / (weights.sum() or 1)
+
+    def _credited(self, state: AdaptiveState, counts: Floats, gains: Floats) -> Credit:
+        """A reward is from 0 to 1: a half for an improvement of the usual size."""
+        credit, shares = state.credit, self._shares(state)
+        usual, kept = credit.usual_gain, np.exp(-counts.sum() / CREDIT_EVALUATIONS)
+        rewards = kept * credit.rewards
+        if gain := float(gains.max()):
+            rewards += gains / (gains + (usual or gain))
+            usual = usual**0.7 * gain**0.3 if usual else gain
+        due = credit.due + counts / np.maximum(shares, 1e-3)
+        # An operator that has had nothing to offer does not save up its turns.
+        if counts.any():
+            due = np.maximum(due, credit.due[counts > 0].min())
+        return Credit(rewards, kept * credit.evaluations + counts, due, usual)
+
+    def _recorded(self, record: Record | None, children: Population) -> Record:
+        told, order = len(children) + (record.told if record else 0), best_first(children.scores)
+        best = children.take(order[:1])
+        if record and not _gain(record.best, best):
+            best = record.best
+        is_wanted_whole = "guided" in self._operators and told < guided.MOST_EVALUATIONS
+        is_single = self._spec.objectives == 1
+        if is_single and not is_wanted_whole:
+            children = children.take(order[:LATER_ARCHIVE])
+        archive = record.archive.followed_by(children) if record else children
+        if not is_single and told > 2 * guided.MOST_EVALUATIONS:
+            archive = archive.take(
+                survivors(archive.scores, LATER_ARCHIVE) if record is None else slice(LATER_ARCHIVE)
+            )
+        elif is_single and not is_wanted_whole:
+            archive = archive.take(best_first(archive.scores)[:LATER_ARCHIVE])
+        return Record(archive, best, told)
 
 
-def _period(state: AdaptiveState) -> int:
-    """The generations between costly steps. A long history is a sign of a cheap objective."""
-    return (1 + state.told // THINNING_EVALUATIONS) ** 2
-
-
-def _standings(scores: Scores) -> Floats:
-    """The violation and the cost of the best member, and of the middle one."""
-    chosen = best_first(scores)[[0, len(scores.costs) // 2]]
-    return np.column_stack([scores.violations[chosen], scores.costs[chosen]])
-
-
-def _winning_rates(parents: Scores, heirs: Scores, wins: Flags, rates: Floats) -> Floats:
-    """Means weighted by the gains. The step's mean leans high, since small steps win too easily."""
-    with np.errstate(all="ignore"):
-        gains = (parents.costs - heirs.costs)[wins, 0]
-        weights = gains / gains.max()
-    if not (np.isfinite(weights) & (gains > 0)).all():  # some beat a failure, or a violation
-        weights = np.ones(len(gains))
-    steps, crossovers = rates[wins].T
-    return np.array([weights @ steps**2 / (weights @ steps), weights @ crossovers / weights.sum()])
+def _gain(best: Population, children: Population) -> float:
+    """How far the best of the children improves on the best: in violation, or else in cost."""
+    leader = best_first(children.scores)[0] if len(children) > 1 else 0
+    before, after = float(best.violations[0]), float(children.violations[leader])
+    if before == after:
+        before, after = float(best.costs[0, 0]), float(children.costs[leader, 0])
+    return min(before - after, 1e300) if after < before else 0.0

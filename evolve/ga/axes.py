@@ -1,9 +1,11 @@
-"""The kinds of coordinate in a space, and the operators for those that are not real numbers."""
+"""The kinds of coordinate in a space, as the adaptive method's operators see them."""
+
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
-from evolve.arrays import Floats
+from evolve.arrays import Floats, Indices
 from evolve.ga.genes import pick
 from evolve.ga.space import Space
 
@@ -12,39 +14,76 @@ MAX_LEVELS = 2**30  # an integer with more values is bred like a real number
 
 class Axes:
     def __init__(self, space: Space) -> None:
-        self.width = space.width
+        self._space, self.width = space, space.width
         self.orders: list[slice] = []  # permutations
-        levels, is_choice = np.ones(space.width), np.zeros(space.width, bool)
+        self.levels, is_choice = np.ones(space.width), np.zeros(space.width, bool)
         for name, gene in space.genes.items():
-            columns = space.columns[name]
-            if gene.width > 1:
-                assert isinstance(columns, slice)
-                self.orders.append(columns)
+            if isinstance(column := space.columns[name], slice):
+                self.orders.append(column)
             else:
-                levels[columns] = gene.count
-                is_choice[columns] = bool(gene.plain.names) and gene.count > 2
-        self.ordered = np.flatnonzero((levels > 1) & ~is_choice)  # reals, integers, and switches
-        self.choices = np.flatnonzero(is_choice)
-        self.discrete = np.flatnonzero((levels > 1) & (levels <= MAX_LEVELS))
-        self.levels, self._is_choice = levels, is_choice
-        self.free = (
-            len(self.ordered) + len(self.choices) + sum(s.stop - s.start for s in self.orders)
-        )
+                self.levels[column] = gene.count
+                is_choice[column] = not gene.plain.is_ordered and gene.count > 2
+        varies, is_countable = self.levels > 1, self.levels <= MAX_LEVELS
+        self.ordered = np.flatnonzero(varies & ~is_choice)  # reals, integers, and switches
+        self.reals = np.flatnonzero(varies & ~is_countable)
+        self.discrete = np.flatnonzero(varies & is_countable)
+        self.choices, self._is_choice = np.flatnonzero(is_choice), is_choice
+        self.items = sum(order.stop - order.start for order in self.orders)
+        self.free = len(self.ordered) + len(self.choices) + self.items
+        # A logarithmic integer's values do not take equal parts of its coordinate.
+        plain = {space.columns[n]: g for n, g in space.plain_genes.items() if g.width == 1}
+        self._uneven = {c: plain[c] for c in self.discrete.tolist() if plain[c].is_logarithmic}
+        self._even = np.setdiff1d(self.discrete, list(self._uneven)).astype(np.intp)
 
     def snap(self, genotypes: Floats) -> Floats:
         """In place: give each discrete value one coordinate, so that equals are equal here."""
-        if len(levels := self.levels[self.discrete]):
-            genotypes[:, self.discrete] = (pick(genotypes[:, self.discrete], levels) + 0.5) / levels
+        if len(levels := self.levels[self._even]):
+            genotypes[:, self._even] = (pick(genotypes[:, self._even], levels) + 0.5) / levels
+        for column, gene in self._uneven.items():
+            genotypes[:, column] = gene.coordinates(gene.decode(genotypes[:, column], {}))
         for order in self.orders:
             places = genotypes[:, order].argsort(axis=1, kind="stable").argsort(axis=1)
             genotypes[:, order] = (places + 0.5) / places.shape[1]
         return genotypes
 
     def sample(self, count: int, rng: Generator) -> Floats:
-        """A Latin hypercube. If every gene is pinned, there is one individual."""
-        count = count if self.free else 1
+        """A Latin hypercube."""
         strata = rng.permuted(np.tile(np.arange(count), (self.width, 1)), axis=1).T
         return self.snap((strata + rng.random(strata.shape)) / count)
+
+    def features(self, genotypes: Floats) -> Floats:
+        """Coordinates for a surrogate: a choice is one-hot, and an inactive gene is at the centre."""
+        if self._space.has_conditions:
+            genotypes = np.where(np.isnan(self._space.decode(genotypes)), np.nan, genotypes)
+        parts = [genotypes[:, self.ordered], *(genotypes[:, order] for order in self.orders)]
+        for column in self.choices:
+            levels = self.levels[column]
+            is_option = pick(genotypes[:, [column]], levels) == np.arange(levels)
+            parts.append(is_option * 0.5**0.5)  # so that two options are 1 apart
+        features = np.hstack(parts)
+        return np.nan_to_num(features, nan=0.5) if self._space.has_conditions else features
+
+    @cached_property
+    def feature_owners(self) -> Indices:
+        """For each feature, a number that is the same for those of one gene."""
+        widths = [1] * len(self.ordered) + [order.stop - order.start for order in self.orders]
+        widths += self.levels[self.choices].astype(int).tolist()
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def stepped(self, genotypes: Floats, columns: Indices, signs: Floats, rng: Generator) -> Floats:
+        """Each one's coordinate in its column, after a step up or down. A choice is drawn anew."""
+        old = genotypes[np.arange(len(columns)), columns]
+        levels = self.levels[columns]
+        # At an end, the only step is the other way.
+        signs = np.where(old < 1 / levels, 1, np.where(old > 1 - 1 / levels, -1, signs))
+        new = old + signs / levels
+        for column, gene in self._uneven.items():
+            own = columns == column
+            new[own] = gene.coordinates(np.maximum(gene.decode(old[own], {}) + signs[own], 1))
+        if len(self.choices):
+            other = (old + rng.integers(1, np.maximum(levels, 2)) / levels) % 1
+            new = np.where(self._is_choice[columns], other, new)
+        return new.clip(0, 1)
 
     def vary_discrete(
         self, children: Floats, donors: Floats, chance: float, rng: Generator
@@ -55,22 +94,16 @@ class Axes:
         `chance` a child also moves one integer by a step, or draws one choice anew.
         """
         count = len(children)
-        if len(self.choices):
-            taken = rng.random((count, len(self.choices))) < 0.5
-            choices = self.choices
-            children[:, choices] = np.where(taken, donors[:, choices], children[:, choices])
+        if len(choices := self.choices):
+            is_taken = rng.random((count, len(choices))) < 0.5
+            children[:, choices] = np.where(is_taken, donors[:, choices], children[:, choices])
         if len(self.discrete):
             rows = np.flatnonzero(rng.random(count) < chance)
-            columns = rng.choice(self.discrete, len(rows))
-            stepped = (
-                children[rows, columns] + rng.choice([-1, 1], len(rows)) / self.levels[columns]
-            )
-            drawn = rng.random(len(rows))
-            children[rows, columns] = np.where(self._is_choice[columns], drawn, stepped.clip(0, 1))
+            columns = self.discrete[rng.integers(len(self.discrete), size=len(rows))]
+            signs = np.sign(rng.random(len(rows)) - 0.5)
+            children[rows, columns] = self.stepped(children[rows], columns, signs, rng)
         for order in self.orders:
-            share = (
-                1 if self.free == order.stop - order.start else 0.5
-            )  # let other genes change alone
+            share = 1 if self.free == order.stop - order.start else 0.5  # others may change alone
             rows = np.flatnonzero(rng.random(count) < share)
             children[rows, order] = _vary_order(children[rows, order], donors[rows, order], rng)
         return self.snap(children)

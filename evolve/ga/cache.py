@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evolve.arrays import Floats
+from evolve.arrays import Flags, Floats
 from evolve.ga.results import Outcomes
 
 Keys = NDArray[np.uint64]  # individuals, 2
@@ -56,16 +56,27 @@ class Cache:
         self.remember(serials, evaluated)
         self._index(evaluated["key"][~forgotten], serials[~forgotten])
 
+    def is_new(self, keys: Keys) -> Flags:
+        """Which have not been seen, here or earlier among these. It remembers nothing."""
+        if not self._is_enabled:
+            return np.ones(len(keys), bool)
+        texts, firsts = keys.view("V16")[:, 0].tolist(), dict[bytes, int]()
+        is_new = [
+            firsts.setdefault(key, i) == i and key not in self._recent
+            for i, key in enumerate(texts)
+        ]
+        return (
+            np.array(is_new, bool) & (self._indexed(keys) < 0)
+            if len(self._serials) > 1
+            else np.array(is_new, bool)
+        )
+
     def look_up(self, keys: Keys) -> tuple[Serials, NDArray[np.intp]]:
         """Each individual's serial, and the positions of the new ones, which need evaluating."""
         if not self._is_enabled:
             self.size += len(keys)
             return np.arange(self.size - len(keys), self.size), np.arange(len(keys))
-        places = np.searchsorted(self._first_words, keys[:, 0], side="right") - 1
-        known = (self._first_words[places] == keys[:, 0]) & (
-            self._second_words[places] == keys[:, 1]
-        )
-        serials = np.where(known, self._serials[places], -1).tolist()
+        serials = self._indexed(keys).tolist()
         fresh, size, remember = [], self.size, self._recent.setdefault
         for position, key in enumerate(keys.view("V16")[:, 0].tolist()):
             if serials[position] < 0:
@@ -78,7 +89,7 @@ class Cache:
             recent = np.frombuffer(b"".join(self._recent), "<u8").reshape(-1, 2)
             self._index(recent, np.fromiter(self._recent.values(), np.int64))
             self._recent = {}
-        return np.array(serials), np.array(fresh, np.intp)
+        return np.array(serials, np.int64), np.array(fresh, np.intp)
 
     def remember(self, serials: Serials, outcomes: Outcomes) -> None:
         if self.size > len(self._scores):
@@ -92,6 +103,14 @@ class Cache:
         """Values and violations."""
         scores = self._scores[serials]
         return scores[:, :-1], scores[:, -1]
+
+    def _indexed(self, keys: Keys) -> Serials:
+        """Their serials in the sorted arrays, or -1."""
+        places = np.searchsorted(self._first_words, keys[:, 0], side="right") - 1
+        is_known = (self._first_words[places] == keys[:, 0]) & (
+            self._second_words[places] == keys[:, 1]
+        )
+        return np.where(is_known, self._serials[places], -1)
 
     def _index(self, keys: Keys, serials: Serials) -> None:
         order = np.argsort(keys[:, 0])

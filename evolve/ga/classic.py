@@ -7,16 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, model_validator
 
-from evolve.arrays import Flags, Floats, Indices
+from evolve.arrays import Arrays, Flags, Floats, Indices
 from evolve.ga import operators
-from evolve.ga.method import (
-    Method,
-    MethodSettings,
-    Offspring,
-    Population,
-    ProblemSpec,
-    starting_with,
-)
+from evolve.ga.method import Context, Method, MethodSettings, Offspring, Population, ProblemSpec
 from evolve.ga.ranking import Scores
 
 
@@ -73,12 +66,14 @@ class Classic(Method[BitPopulation]):
         self._powers = np.cumsum(widths)[self._owners] - 1 - np.arange(self._length)
         self._highest = 2.0**widths - 1
 
-    def ask(self, state: BitPopulation | None, starts: Floats, rng: Generator) -> BitOffspring:
+    def ask(self, state: BitPopulation | None, context: Context, rng: Generator) -> BitOffspring:
         if not self._length:
             strings = np.zeros((1, 0), bool)  # every gene is pinned
         elif state is None:
             strings = rng.integers(2, size=(self._settings.population, self._length), dtype=bool)
-            strings = self._write(starting_with(starts, self._read(strings)))
+            strings = self._write(
+                np.vstack([context.starts, self._read(strings)[len(context.starts) :]])
+            )
         else:
             strings = self._breed(state, rng)
         return BitOffspring(self._read(strings), strings)
@@ -93,7 +88,7 @@ class Classic(Method[BitPopulation]):
             else self._write(offspring.genotypes)
         )
         children = BitPopulation(
-            offspring.genotypes, scores.costs, scores.violations, strings
+            offspring.genotypes, scores.costs, scores.violations, scores.costs[:, :0], strings
         ).sorted()
         if not is_own:
             everyone = children if state is None else state.followed_by(children)
@@ -102,6 +97,10 @@ class Classic(Method[BitPopulation]):
             return children
         elites = state.sorted().take(slice(self._settings.elites))
         return elites.followed_by(children).take(slice(len(children))).sorted()
+
+    def load_state(self, arrays: Arrays) -> BitPopulation:
+        """It has no use for the constraints, and format 1 saves none."""
+        return super().load_state({"constraints": arrays["costs"][:, :0], **arrays})
 
     def population(self, state: BitPopulation) -> Population:
         return state

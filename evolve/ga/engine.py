@@ -14,25 +14,28 @@ neither the order of arrival nor a clock can change the history.
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from evolve.arrays import Arrays, Floats, Indices
+from evolve.arrays import Arrays, Flags, Floats, Indices
 from evolve.errors import InputError
 from evolve.ga.adaptive import AdaptiveSettings
 from evolve.ga.cache import UNKNOWN, Cache, keys_of
 from evolve.ga.classic import ClassicSettings
-from evolve.ga.method import MethodSettings, Offspring, ProblemSpec, to_arrays
+from evolve.ga.method import Context, MethodSettings, Offspring, ProblemSpec, to_arrays
 from evolve.ga.noise import Resampling
+from evolve.ga.ranking import Scores
 from evolve.ga.results import Generation, Note, Outcomes, Results, Status, Totals, outcome_type
 from evolve.seeds import Stream, generator
 
 AnyMethod = Annotated[AdaptiveSettings | ClassicSettings, Field(discriminator="method")]
 
+ALLOWED = "allowed"  # its name among a generation's saved arrays
+RULE_SAMPLES = 100_000
 IDLE_GENERATIONS = 1000  # in a row with nothing new, after which the search has run dry
 RELEARNED_INDIVIDUALS = 2000  # of the latest, from which a method's state is rebuilt
 
@@ -66,10 +69,27 @@ class Snapshot:
 @dataclass
 class _OpenGeneration:
     offspring: Offspring
-    individuals: Generation  # all of them; the arrays are filled in as results are told
+    allowed: Flags | None  # which of the offspring meet `require`
+    individuals: Generation  # those; the arrays are filled in as results are told
     serials: Indices  # in the cache
     new: Indices  # the positions of those that are not cached
     first_serial: int  # how many evaluations come before this generation's
+
+    def with_refused(self, scores: Scores) -> Scores:
+        """A score for each of the offspring. To the method, those that break the rule have failed."""
+        if self.allowed is None or self.allowed.all():
+            return scores
+
+        def spread(own: Floats, filler: float) -> Floats:
+            whole = np.full((len(self.offspring.genotypes), *own.shape[1:]), filler)
+            whole[self.allowed] = own
+            return whole
+
+        constraints = None if scores.constraints is None else spread(scores.constraints, 0.0)
+        return Scores(spread(scores.costs, np.inf), spread(scores.violations, np.inf), constraints)
+
+    def to_arrays(self) -> Arrays:
+        return to_arrays(self.offspring) | ({} if self.allowed is None else {ALLOWED: self.allowed})
 
     def within(self, budget: float) -> int:
         """How many of the new ones fit, if the whole search may make `budget` evaluations."""
@@ -90,6 +110,13 @@ class Engine:
         self._retried = 0
         self.state: Any = None  # the method's
         self.totals = Totals()  # of the closed generations
+        self._individuals = spec.space.size  # at most
+        if spec.require:
+            self._check_rule()
+        if (spec.require or spec.space.has_conditions) and (
+            rows := spec.space.every_row()
+        ) is not None:
+            self._individuals = int(self._is_allowed(rows).sum())
 
     # Asking and telling
 
@@ -107,7 +134,9 @@ class Engine:
         number, no_starts = self.open_generations.stop, np.empty((0, self.spec.space.width))
         starts = self.spec.starts[0] if self.spec.starts and number == 0 else no_starts
         rng = generator(self._seed, Stream.BREEDING, number)
-        self._add(self._method.ask(self.state, starts, rng))
+        in_flight, idle = [own.offspring for own in self._open], self.totals.idle_generations
+        context = Context(number, starts, in_flight, idle, self._is_wanted)
+        self._add(self._method.ask(self.state, context, rng))
         return self.pending(number)
 
     def pending(self, generation: int, budget: float = math.inf, group: int = 1) -> Individuals:
@@ -161,7 +190,9 @@ class Engine:
         assert len(generation.rows) == len(oldest.individuals.rows), "some are still pending"
         # Until something succeeds there is nothing to breed from, so the method samples afresh.
         if self.state is not None or len(generation.ranking):
-            self.state = self._method.tell(self.state, oldest.offspring, generation.scores)
+            self.state = self._method.tell(
+                self.state, oldest.offspring, oldest.with_refused(generation.scores)
+            )
         best = self._method.best(self.state, generation, self.totals.best)
         self.totals = self.totals.including(generation, best, is_closed=True)
         self._finalists = self._finalists_with([generation])
@@ -193,7 +224,7 @@ class Engine:
     @property
     def possible_evaluations(self) -> float:
         """A noisy search never runs out, unless every gene is pinned."""
-        size = self.spec.space.size
+        size = self._individuals
         return (math.inf if self.spec.is_noisy and size > 1 else size) + self._retried
 
     @property
@@ -206,8 +237,12 @@ class Engine:
 
     # Saving and restoring
 
-    def offspring(self, generation: int) -> Offspring:
-        return self._generation(generation).offspring
+    def size(self, generation: int) -> int:
+        return len(self._generation(generation).offspring.genotypes)
+
+    def saved_offspring(self, generation: int) -> Callable[[], Arrays]:
+        """A function, since a generation is often closed before anyone needs it saved."""
+        return self._generation(generation).to_arrays
 
     def told(self, generation: int) -> Generation:
         """All that has been told of an open generation, within a budget or not."""
@@ -225,7 +260,7 @@ class Engine:
         return Snapshot(
             self.totals,
             to_arrays(self.state),
-            {number: to_arrays(self.offspring(number)) for number in self.open_generations},
+            {number: self.saved_offspring(number)() for number in self.open_generations},
             [(part.number, part.outcomes, part.notes) for part in told],
         )
 
@@ -249,13 +284,19 @@ class Engine:
         outcomes = outcomes[outcomes["status"] != Status.CACHED]
         has_failed = outcomes["status"] == Status.FAILED
         self._cache.restore(outcomes, forgotten=has_failed & (has_failed.cumsum() <= retried))
+        if self.totals.best and not self._is_allowed(np.array([self.totals.best["row"]], float))[0]:
+            raise InputError(
+                "problem.require has changed, and the run's best individual breaks it."
+            )
         if self.state is None and self.totals.best:
             self._relearn(latest)
         for _, arrays in sorted(snapshot.offspring.items()):
+            own = {name: array for name, array in arrays.items() if name != ALLOWED}
             try:
-                self._add(self._method.load_offspring(arrays))
-            except KeyError:
-                self._add(Offspring(arrays["genotypes"]))
+                offspring = self._method.load_offspring(own)
+            except KeyError:  # an earlier release's method bred them
+                offspring = Offspring(own["genotypes"])
+            self._add(offspring, allowed=arrays.get(ALLOWED))
         for number, told, notes in snapshot.told:
             individuals = self._generation(number).individuals
             individuals.outcomes.put(told["position"], told)
@@ -280,13 +321,46 @@ class Engine:
     def _generation(self, number: int) -> _OpenGeneration:
         return self._open[self.open_generations.index(number)]
 
-    def _add(self, offspring: Offspring, rows: Floats | None = None) -> None:
+    def _is_wanted(self, genotypes: Floats) -> Flags:
+        rows = self.spec.space.decode(genotypes)
+        is_wanted = self._cache.is_new(keys_of(rows))
+        if self.spec.require:
+            is_wanted[is_wanted] = self._is_allowed(rows[is_wanted])
+        return is_wanted
+
+    def _is_allowed(self, rows: Floats) -> Flags:
+        require, values = self.spec.require, self.spec.space.values
+        return np.array([not require or bool(require(values(row))) for row in rows], bool)
+
+    def _check_rule(self) -> None:
+        """Refuse a rule that the starts break, or that no individual seems to meet."""
+        space, starts = self.spec.space, self.spec.starts
+        if starts and len(starts[1]):
+            for row in starts[1][~self._is_allowed(starts[1])]:
+                raise InputError(f"problem.start: {space.values(row)} breaks the rule `require`.")
+            return
+        rng = np.random.default_rng(0)
+        for _ in range(RULE_SAMPLES // 50):
+            if self._is_allowed(space.decode(rng.random((50, space.width)))).any():
+                return
+        raise InputError(
+            f"problem.require: none of {RULE_SAMPLES:,} random individuals meets it. "
+            "Loosen it, narrow the genes' ranges, or give one that does as `start`."
+        )
+
+    def _add(
+        self, offspring: Offspring, rows: Floats | None = None, allowed: Flags | None = None
+    ) -> None:
+        """Those that `require` does not allow are left out of the generation."""
         number = self.open_generations.stop
         if rows is None:
             rows = self.spec.space.decode(offspring.genotypes)
             if number == 0 and self.spec.starts:
                 exact = self.spec.starts[1][: len(rows)]  # a genotype may round them
                 rows[: len(exact)] = exact
+            if allowed is None and self.spec.require:
+                allowed = self._is_allowed(rows)
+        rows = rows if allowed is None else rows[allowed]
         first_serial, keys = self._cache.size, keys_of(rows)
         serials, new = self._cache.look_up(keys)
         outcomes = np.zeros(len(rows), outcome_type(self.spec.objectives))
@@ -294,7 +368,9 @@ class Engine:
         outcomes["status"] = Status.CACHED
         outcomes["status"][new] = Status.PENDING
         individuals = Generation(number, rows, outcomes, {}, self.spec.signs)
-        self._open.append(_OpenGeneration(offspring, individuals, serials, new, first_serial))
+        self._open.append(
+            _OpenGeneration(offspring, allowed, individuals, serials, new, first_serial)
+        )
 
     def _known(self, own: _OpenGeneration, budget: float) -> Generation:
         """Those within the budget whose scores are known. Earlier generations must come first."""

@@ -11,7 +11,10 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import KeysView, Mapping, Sequence, Set
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import KW_ONLY, MISSING, dataclass, fields
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -78,6 +81,8 @@ class Gene(ABC):
 class PlainGene(Gene):
     """A gene that users can declare: a dataclass of its arguments, which reads no other gene."""
 
+    when: Mapping[str, Any] | None = None  # the `Space` makes it inactive unless these hold
+
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         if arguments or keywords:  # unpickling gives none
             _check_arguments(cls, arguments, keywords)
@@ -96,13 +101,21 @@ class PlainGene(Gene):
     def is_logarithmic(self) -> bool:
         return False
 
+    @property
+    def is_ordered(self) -> bool:
+        return True
+
+    def coordinates(self, numbers: Floats) -> Floats:
+        """The inverse of `decode`. A discrete value gets the middle of its part of [0, 1]."""
+        return (numbers + 0.5) / self.count
+
     @abstractmethod
     def value(self, numbers: Any) -> Any:
         """What the objective gets for one individual's number, or its list of them."""
 
     @abstractmethod
     def values(self, column: Floats) -> NDArray[Any]:
-        """What a vectorised objective gets."""
+        """What a vectorised objective gets. Where the gene is inactive, that is NaN or None."""
 
     @abstractmethod
     def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
@@ -111,7 +124,10 @@ class PlainGene(Gene):
     def to_config(self) -> dict[str, Any]:
         arguments = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
         lists = {k: list(map(to_json, v)) for k, v in arguments.items() if isinstance(v, tuple)}
-        return {**arguments, **lists, "type": self.type}
+        if self.when:
+            arguments["when"] = {name: _conditions_to_json(own) for name, own in self.when.items()}
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return {**given, **lists, "type": self.type}
 
     def to_stored(self) -> dict[str, Any]:
         """Enough to show its values. Objects are stored as their names."""
@@ -136,36 +152,53 @@ class Float(PlainGene):
         low: The lowest value.
         high: The highest value. If it equals `low`, the gene is pinned.
         log: Give each decade an equal share of the search.
+        step: Take only `low`, `low + step` and so on, up to `high`.
+        when: By the name of another gene, the value or values under which this one is active.
     """
 
     type = "float"
     low: float
     high: float
     log: bool = False
+    _: KW_ONLY
+    step: float | None = None
+    when: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         self._set(low=_number(Float, self.low, "low"), high=_number(Float, self.high, "high"))
-        self._set(log=_switch(Float, self.log, "log"))
-        _check_bounds(self)
-        if self.log and self.low <= 0:
-            raise GeneError(Float, "a log gene needs low above 0")
+        self._set(step=None if self.step is None else _number(Float, self.step, "step"))
+        _check_range(self)
 
-    @property
+    @cached_property
     def count(self) -> float:
+        if self.step:  # in decimal, where 0.3 / 0.1 is 3
+            low, high, step = (
+                Fraction(repr(number)) for number in (self.low, self.high, self.step)
+            )
+            return (high - low) // step + 1
         return 1 if self.low == self.high else math.inf
 
     @property
     def bits(self) -> int:
-        return 0 if self.count == 1 else 20
+        return 20 if self.count == math.inf else super().bits
 
     @property
     def is_logarithmic(self) -> bool:
         return self.log
 
     def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
+        if self.step:
+            return self._on_grid(pick(unit, self.count))
         if self.log:
             return np.clip(self.low ** (1 - unit) * self.high**unit, self.low, self.high)
         return between(self.low, self.high, unit)
+
+    def coordinates(self, numbers: Floats) -> Floats:
+        if self.step:
+            return ((numbers - self.low) / self.step + 0.5) / self.count
+        low, high = np.log([self.low, self.high]) if self.log else (self.low, self.high)
+        here = np.log(numbers) if self.log else numbers
+        return (here - low) / (high - low) if high > low else np.full_like(numbers, 0.5)
 
     def value(self, numbers: Any) -> float:
         return numbers
@@ -176,8 +209,12 @@ class Float(PlainGene):
     def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
         if not (isinstance(value, Real) and self.low <= float(value) <= self.high):
             raise ValueError(f"{value!r} is not a number from {self.low} to {self.high}")
-        low, here, high = (np.log if self.log else np.array)([self.low, float(value), self.high])
-        return ((here - low) / (high - low) if high > low else 0.5), float(value)
+        number = np.array(float(value))
+        if self.step:
+            number = self._on_grid(np.rint((number - self.low) / self.step))
+            if abs(number - float(value)) > 1e-9 * self.step:
+                raise ValueError(f"{value!r} is not {self.low} plus a multiple of {self.step}")
+        return self.coordinates(number), number
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
@@ -186,49 +223,86 @@ class Float(PlainGene):
         lowest = sys.float_info.min if is_log else -largest
         return cls(stored.get("low", lowest), stored.get("high", largest), is_log)
 
+    def _on_grid(self, steps: Floats) -> Floats:
+        """Rounded to the decimals that the user wrote, so that three steps of 0.1 give 0.3."""
+        assert self.step
+        decimals = max(
+            -int(Decimal(repr(own)).as_tuple().exponent) for own in (self.low, self.step)
+        )
+        numbers = self.low + steps * self.step
+        return np.clip(numbers.round(decimals) if decimals < 23 else numbers, self.low, self.high)
+
 
 @dataclass(frozen=True)
 class Int(PlainGene):
     """An integer.
 
-        evolve.Int(1, 9)
+        evolve.Int(8, 512, log=True)
 
     Args:
         low: The lowest value.
         high: The highest value, which is included.
+        log: Give each decade an equal share of the search.
+        step: Take only `low`, `low + step` and so on, up to `high`.
+        when: By the name of another gene, the value or values under which this one is active.
     """
 
     type = "int"
     low: int
     high: int
+    _: KW_ONLY
+    log: bool = False
+    step: int | None = None
+    when: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         self._set(low=_integer(self.low, "low"), high=_integer(self.high, "high"))
-        _check_bounds(self)
+        self._set(step=None if self.step in (None, 1) else _integer(self.step, "step"))
+        _check_range(self)
 
     @property
     def count(self) -> float:
-        return self.high - self.low + 1
+        return (self.high - self.low) // (self.step or 1) + 1
+
+    @property
+    def bits(self) -> int:
+        return min(52, super().bits + 4) if self.log and self.count > 1 else super().bits
+
+    @property
+    def is_logarithmic(self) -> bool:
+        return self.log
 
     def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
-        return self.low + pick(unit, self.count)
+        if self.log:
+            numbers = (self.low - 0.5) ** (1 - unit) * (self.high + 0.5) ** unit
+            return np.clip(np.rint(numbers), self.low, self.high)
+        return self.low + (self.step or 1) * pick(unit, self.count)
+
+    def coordinates(self, numbers: Floats) -> Floats:
+        if self.log:
+            return np.log(numbers / (self.low - 0.5)) / math.log(
+                (self.high + 0.5) / (self.low - 0.5)
+            )
+        return ((numbers - self.low) / (self.step or 1) + 0.5) / self.count
 
     def value(self, numbers: Any) -> int:
         return int(numbers)
 
     def values(self, column: Floats) -> NDArray[Any]:
-        return column.astype(np.int64)
+        return column if self.when else column.astype(np.int64)
 
     def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
-        is_whole = isinstance(value, Real) and value % 1 == 0
-        if not (is_whole and self.low <= float(value) <= self.high):
-            raise ValueError(f"{value!r} is not an integer from {self.low} to {self.high}")
-        return (float(value) - self.low + 0.5) / self.count, float(value)
+        is_inside = isinstance(value, Real) and self.low <= float(value) <= self.high
+        if not is_inside or (value - self.low) % (self.step or 1):
+            steps = f", in steps of {self.step}" if self.step else ""
+            raise ValueError(f"{value!r} is not an integer from {self.low} to {self.high}{steps}")
+        return self.coordinates(np.array(float(value))), float(value)
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
         """Format 1 stores no bounds."""
-        return cls(stored.get("low", -LARGEST_INTEGER), stored.get("high", LARGEST_INTEGER))
+        low, high = stored.get("low", -LARGEST_INTEGER), stored.get("high", LARGEST_INTEGER)
+        return cls(low, high, log=stored.get("log", False))
 
 
 @dataclass(frozen=True)
@@ -239,13 +313,23 @@ class Choice(PlainGene):
 
     Args:
         options: Any Python objects. The objective gets the very object.
+        ordered: Neighbouring options are alike, as sizes are. That makes the search quicker.
+        when: By the name of another gene, the value or values under which this one is active.
     """
 
     type = "choice"
     options: Sequence[Any]
+    _: KW_ONLY
+    ordered: bool = False
+    when: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         self._set(options=_options(Choice, self.options, "options"))
+        self._set(ordered=_switch(Choice, self.ordered, "ordered"))
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.ordered
 
     @property
     def count(self) -> float:
@@ -262,6 +346,9 @@ class Choice(PlainGene):
         return self.options[int(numbers)]
 
     def values(self, column: Floats) -> NDArray[Any]:
+        if self.when:
+            options = np.fromiter([*self.options, None], object)
+            return options[np.nan_to_num(column, nan=-1).astype(np.intp)]
         return as_array(self.options)[column.astype(np.intp)]
 
     def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
@@ -382,9 +469,16 @@ def _check_arguments(
     gene: type[Gene], arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> None:
     own = fields(gene)  # type: ignore[arg-type]
-    names = [field.name for field in own]
-    if len(arguments) > len(names) or keywords.keys() - names:
+    names, positional = [field.name for field in own], [f.name for f in own if not f.kw_only]
+    if keywords.keys() - names:
         raise GeneError(gene, f"it takes only {', '.join(names)}")
+    if len(arguments) > len(positional):
+        raise GeneError(
+            gene,
+            f"after {', '.join(positional)}, name each argument: {', '.join(names[len(positional) :])}",
+        )
+    if not isinstance(keywords.get("when") or {}, Mapping):
+        raise GeneError(gene, 'give a dict, as in {"optimizer": "sgd"}', "when")
     for field in own[len(arguments) :]:
         if field.default is MISSING and field.name not in keywords:
             raise GeneError(gene, "must be given", field.name)
@@ -413,9 +507,23 @@ def _switch(gene: type[Gene], given: Any, argument: str) -> bool:
     return bool(given)
 
 
-def _check_bounds(gene: Float | Int) -> None:
+def _check_range(gene: Float | Int) -> None:
+    gene._set(log=_switch(type(gene), gene.log, "log"))
     if gene.low > gene.high:
         raise GeneError(type(gene), f"low ({gene.low}) is above high ({gene.high})")
+    if gene.log and gene.low <= 0:
+        raise GeneError(type(gene), "a log gene needs low above 0")
+    if gene.step is not None and gene.log:
+        raise GeneError(type(gene), "give log or step, not both")
+    if gene.step is not None and (gene.step <= 0 or gene.count > LARGEST_INTEGER):
+        raise GeneError(type(gene), f"should be above 0, and not tiny, not {gene.step}", "step")
+
+
+def _conditions_to_json(given: Any) -> Any:
+    is_list = isinstance(given, list | range | Set)
+    return (
+        [to_json(from_numpy(value)) for value in given] if is_list else to_json(from_numpy(given))
+    )
 
 
 def _options(gene: type[Gene], given: Any, argument: str) -> tuple[Any, ...]:

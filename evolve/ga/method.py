@@ -8,7 +8,7 @@ A method holds only its settings. Its state is a dataclass of arrays and numbers
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from types import NoneType
 from typing import Any, Generic, Self, TypeVar, get_args, get_type_hints
@@ -17,7 +17,7 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
-from evolve.arrays import Arrays, Floats, Indices
+from evolve.arrays import Arrays, Flags, Floats, Indices
 from evolve.ga.ranking import Scores, best_first
 from evolve.ga.results import Best, Generation
 from evolve.ga.space import Space
@@ -40,6 +40,9 @@ class ProblemSpec:
     starts: tuple[Floats, Floats] | None = None  # the genotypes and exact rows to begin with
     fitness: Callable[[Floats], Floats] = distance_from_worst  # from costs to a roulette's odds
     finalists: int = 1  # how many of the best individuals to remember
+    require: Callable[[dict[str, Any]], object] | None = None  # a rule on an individual's values
+    usual_population: int | None = None  # for the adaptive method, if the user sets none
+    is_cheap: bool = False  # an evaluation takes less time than a Gaussian process would
 
     @property
     def objectives(self) -> int:
@@ -54,14 +57,36 @@ class Offspring:
 
 
 @dataclass(frozen=True)
+class Context:
+    """What the engine knows that a method may want while it breeds."""
+
+    generation: int
+    starts: Floats  # genotypes that this generation must begin with
+    in_flight: Sequence[Offspring]  # the open generations
+    idle_generations: int  # the latest in a row that held nothing new
+    is_wanted: Callable[[Floats], Flags]  # which genotypes are new, and allowed by `require`
+
+    @property
+    def pending(self) -> Floats:
+        return np.vstack([self.starts[:0], *(offspring.genotypes for offspring in self.in_flight)])
+
+    def wanted(self, genotypes: Floats, besides: Floats, most: int | None = None) -> Floats:
+        """The first that are wanted, and differ from each other and from those `besides`."""
+        is_wanted = self.is_wanted(np.vstack([besides, genotypes]))[len(besides) :]
+        return genotypes[is_wanted][:most]
+
+
+@dataclass(frozen=True)
 class Population:
     genotypes: Floats
     costs: Floats
     violations: Floats
+    constraints: Floats  # with no column if there are none
 
     @staticmethod
     def of(offspring: Offspring, scores: Scores) -> "Population":
-        return Population(offspring.genotypes, scores.costs, scores.violations)
+        constraints = scores.costs[:, :0] if scores.constraints is None else scores.constraints
+        return Population(offspring.genotypes, scores.costs, scores.violations, constraints)
 
     def __len__(self) -> int:
         return len(self.genotypes)
@@ -77,7 +102,13 @@ class Population:
         return self.take(best_first(self.scores))
 
     def followed_by(self, others: Self) -> Self:
-        pairs = zip(vars(self).values(), vars(others).values(), strict=True)
+        ours, theirs = self, others
+        if self.constraints.shape[1] != others.constraints.shape[1]:  # failures give none
+            width = max(self.constraints.shape[1], others.constraints.shape[1])
+            ours, theirs = (
+                replace(own, constraints=widened(own.constraints, width)) for own in (self, others)
+            )
+        pairs = zip(vars(ours).values(), vars(theirs).values(), strict=True)
         return type(self)(*map(np.concatenate, pairs))
 
 
@@ -89,8 +120,8 @@ class Method(ABC, Generic[State]):
     repeats_individuals = False  # on purpose, so that they must not be taken from the cache
 
     @abstractmethod
-    def ask(self, state: State | None, starts: Floats, rng: Generator) -> Offspring:
-        """Breed a generation that begins with `starts`. Earlier ones may not have been told yet."""
+    def ask(self, state: State | None, context: Context, rng: Generator) -> Offspring:
+        """Breed a generation. Earlier ones may not have been told yet."""
 
     @abstractmethod
     def tell(self, state: State | None, offspring: Offspring, scores: Scores) -> State:
@@ -130,8 +161,8 @@ class MethodSettings(Settings):
         """Raises ValueError if the method cannot take the problem."""
 
 
-def starting_with(starts: Floats, drawn: Floats) -> Floats:
-    return np.vstack([starts, drawn[len(starts) :]])
+def widened(columns: Floats, width: int) -> Floats:
+    return np.pad(columns, [(0, 0), (0, width - columns.shape[1])])
 
 
 def to_arrays(saved: Any, prefix: str = "") -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from evolve.arrays import Arrays, Floats, Indices
-from evolve.ga.method import Method, Offspring, Population, from_arrays
+from evolve.ga.method import Context, Method, Offspring, Population, from_arrays, widened
 from evolve.ga.ranking import Scores
 from evolve.ga.results import Best, Generation
 
@@ -47,7 +47,7 @@ class Estimates:
             for array in (self.means, self.squares)
         )
         known[taken] = genotypes
-        for row, sample in zip(taken, _widened(samples, width), strict=True):
+        for row, sample in zip(taken, widened(samples, width), strict=True):
             counts[row] += 1
             deviations = sample - means[row]
             means[row] += deviations / counts[row]
@@ -80,7 +80,7 @@ class Estimates:
 class Incumbent:
     """The best of the individuals that the last generation repeated."""
 
-    index: int  # in that generation
+    from_end: int  # of that generation, where `require` may have left some children out
     cost: float
     violation: float
     repeats: int
@@ -107,12 +107,17 @@ class Resampling(Method[ResamplingState]):
     def __init__(self, method: Method[Any]) -> None:
         self._method = method
 
-    def ask(self, state: ResamplingState | None, starts: Floats, rng: Generator) -> WithRepeats:
-        children = self._method.ask(state and state.inner, starts, rng)
+    def ask(self, state: ResamplingState | None, context: Context, rng: Generator) -> WithRepeats:
+        in_flight = [getattr(offspring, "children", offspring) for offspring in context.in_flight]
+        children = self._method.ask(
+            state and state.inner, replace(context, in_flight=in_flight), rng
+        )
         repeats = children.genotypes[:0]
         if state:
             population = self.population(state).sorted()
-            leaders = population.genotypes[: max(2, round(REPEATED_SHARE * len(population)))]
+            leaders = population.genotypes[
+                : max(2, round(REPEATED_SHARE * len(children.genotypes)))
+            ]
             repeats = np.unique(np.vstack([state.estimates.genotypes[:1], leaders]), axis=0)
         return WithRepeats(np.vstack([children.genotypes, repeats]), children)
 
@@ -136,7 +141,7 @@ class Resampling(Method[ResamplingState]):
         estimates, rows = earlier.including(genotypes[repeats], samples)
 
         spreads = np.sqrt(estimates.variances[1:])
-        doubted = _violations_with_margin(_widened(constraints, len(spreads)), spreads)
+        doubted = _violations_with_margin(widened(constraints, len(spreads)), spreads)
         scores = scores._replace(violations=np.maximum(scores.violations, doubted))
         if state and isinstance(offspring, WithRepeats):
             inner = self._method.tell(
@@ -152,7 +157,11 @@ class Resampling(Method[ResamplingState]):
             cost, error = estimates.means[row, 0], estimates.errors[row, 0]
             count, violation = int(estimates.counts[row]), float(estimates.violations[row])
             incumbent = Incumbent(
-                int(repeats[rows.index(row)]), float(cost), violation, count, float(error)
+                int(len(genotypes) - repeats[rows.index(row)]),
+                float(cost),
+                violation,
+                count,
+                float(error),
             )
         return ResamplingState(inner, estimates.take(ranking[:MOST_ESTIMATES]), incumbent)
 
@@ -170,7 +179,9 @@ class Resampling(Method[ResamplingState]):
             return earlier if earlier and earlier.get("is_mean") else generation.better_of(earlier)
         values = [incumbent.cost * generation.signs[0]]
         evidence = incumbent.violation, incumbent.repeats, incumbent.standard_error
-        best = with_mean(generation.individual(incumbent.index), values, *evidence)
+        best = with_mean(
+            generation.individual(len(generation.rows) - incumbent.from_end), values, *evidence
+        )
         if earlier and earlier["row"] == best["row"]:
             best["generation"], best["index"] = earlier["generation"], earlier["index"]
         return best
@@ -219,7 +230,3 @@ def _violations_with_margin(constraints: Floats, errors: Floats) -> Floats:
     """An exact 0 gets no margin: it was clipped there, or stands for no constraint."""
     margins = np.where(constraints == 0, 0, CONSTRAINT_MARGIN * errors)
     return np.maximum(constraints + margins, 0).sum(axis=1)
-
-
-def _widened(columns: Floats, width: int) -> Floats:
-    return np.pad(columns, [(0, 0), (0, width - columns.shape[1])])

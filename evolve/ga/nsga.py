@@ -1,15 +1,14 @@
-"""The adaptive method for several objectives: NSGA-II, with two crossovers that compete."""
+"""Several objectives: NSGA-II (Deb et al., 2002), with two crossovers that compete."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.random import Generator
 
 from evolve.arrays import Floats, Indices
 from evolve.ga import operators
-from evolve.ga.axes import Axes
-from evolve.ga.method import Method, Offspring, Population, ProblemSpec, starting_with
-from evolve.ga.ranking import Scores, survivors
+from evolve.ga.method import Offspring, Population
+from evolve.ga.operator_base import Operator, Record, Request
+from evolve.ga.ranking import survivors
 
 DISCRETE_MUTATION = 0.3
 LEAST_SHARE = 0.1  # of the children, for the crossover that does worse
@@ -22,25 +21,28 @@ class NsgaState:
     population: Population  # in the order of its fronts
     bred: Floats  # recently, by each crossover
     survived: Floats  # of those
-    told: int
 
 
 @dataclass(frozen=True)
-class NsgaOffspring(Offspring):
+class NsgaChildren(Offspring):
     crossovers: Indices  # 0 for simulated binary, and 1 for differential
+    first: NsgaState | None = None  # the population that the first children were bred from
 
 
-class Nsga(Method[NsgaState]):
-    state_type, offspring_type = NsgaState, NsgaOffspring
+class Nsga(Operator[NsgaState, NsgaChildren]):
+    def suits(self) -> bool:
+        return self._spec.objectives > 1
 
-    def __init__(self, population: int | None, spec: ProblemSpec) -> None:
-        self._population, self._axes = population, Axes(spec.space)
+    def usual_share(self, record: Record) -> float:
+        return 1.0
 
-    def ask(self, state: NsgaState | None, starts: Floats, rng: Generator) -> Offspring:
-        size, ordered = self._size(state), self._axes.ordered
+    def breed(self, state: NsgaState | None, request: Request) -> NsgaChildren:
+        record, rng, ordered = request.record, request.rng, self._axes.ordered
+        first = None
         if state is None:
-            return Offspring(starting_with(starts, self._axes.sample(size, rng)))
-        members = state.population.genotypes
+            kept = survivors(record.archive.scores, self._size(record))
+            state = first = NsgaState(record.archive.take(kept), np.zeros(2), np.zeros(2))
+        members, size = state.population.genotypes, request.count or self._size(record)
         chosen = operators.select_by_tournament(len(members), 2 * size, 2, rng)
         children, fathers = members[chosen[:size]], members[chosen[size:]]
 
@@ -56,31 +58,23 @@ class Nsga(Method[NsgaState]):
         mixed = np.where(is_differential[:, None], mothers + steps, crossed)
         children[:, ordered] = operators.polynomial_mutation(mixed.clip(0, 1), rng)
         self._axes.vary_discrete(children, fathers, DISCRETE_MUTATION, rng)
-        return NsgaOffspring(children, is_differential.astype(np.intp))
+        return NsgaChildren(children, is_differential.astype(np.intp), first)
 
-    def tell(self, state: NsgaState | None, offspring: Offspring, scores: Scores) -> NsgaState:
-        children = Population.of(offspring, scores)
-        earlier = state or NsgaState(children.take(slice(0)), np.zeros(2), np.zeros(2), 0)
-        everyone = children.followed_by(earlier.population)
-        kept = survivors(everyone.scores, self._size(state))
-        bred = offspring.crossovers if isinstance(offspring, NsgaOffspring) else kept[:0]
-        survived = bred[kept[kept < len(bred)]]
+    def learn(
+        self, state: NsgaState | None, bred: NsgaChildren, children: Population, record: Record
+    ) -> NsgaState:
+        state = state or bred.first
+        assert state
+        everyone = children.followed_by(state.population)
+        kept = survivors(everyone.scores, self._size(record))
+        survived = bred.crossovers[kept[kept < len(children)]]
         return NsgaState(
             everyone.take(kept),
-            FORGETTING * earlier.bred + np.bincount(bred, minlength=2),
-            FORGETTING * earlier.survived + np.bincount(survived, minlength=2),
-            earlier.told + len(children),
+            FORGETTING * state.bred + np.bincount(bred.crossovers, minlength=2),
+            FORGETTING * state.survived + np.bincount(survived, minlength=2),
         )
 
-    def population(self, state: NsgaState) -> Population:
-        return state.population
-
-    def rescored(self, state: NsgaState, scores: Scores) -> NsgaState:
-        return replace(
-            state, population=Population.of(Offspring(state.population.genotypes), scores)
-        )
-
-    def _size(self, state: NsgaState | None) -> int:
+    def _size(self, record: Record) -> int:
         """A small population reaches the front sooner, and a large one then covers it better."""
-        growth = 1 + (state.told if state else 0) / GROWTH_EVALUATIONS
-        return self._population or min(round(FIRST_SIZE * growth), LARGEST_SIZE)
+        usual = min(round(FIRST_SIZE * (1 + record.told / GROWTH_EVALUATIONS)), LARGEST_SIZE)
+        return max(usual, self._population or 0)

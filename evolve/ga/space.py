@@ -1,16 +1,21 @@
 """A search space: named genes in order, and the conversions between an individual's three forms."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+from itertools import accumulate, product
 from typing import Any, Self
 
 import numpy as np
 
 from evolve.arrays import Floats
+from evolve.errors import InputError
+from evolve.ga.dependent_genes import When
 from evolve.ga.genes import GENE_TYPES, Float, Gene, Permutation, PlainGene, between
 
 BISECTIONS = 53  # the bits of a float64
+MOST_LISTED = 50_000
 
 
 class Space:
@@ -26,12 +31,25 @@ class Space:
             for (name, gene), end in zip(genes.items(), ends, strict=True)
         }
         # Linear real genes are often most of a space, and are decoded together.
-        linear = {n: gene for n, gene in genes.items() if isinstance(gene, Float) and not gene.log}
+        linear = {
+            n: gene
+            for n, gene in genes.items()
+            if type(gene) is Float and not gene.log and not gene.step
+        }
         self._lows, self._highs = np.zeros((2, self.width))
         for name, gene in linear.items():
             self._lows[self.columns[name]], self._highs[self.columns[name]] = gene.low, gene.high
         self._others = [name for name in genes if name not in linear]
         self._readers = [(n, self.columns[n], gene.value) for n, gene in self.plain_genes.items()]
+
+        self._conditions = [
+            (name, parent, self._numbers_of(name, parent, wanted))
+            for name in self._parents_first()
+            for parent, wanted in (self.plain_genes[name].when or {}).items()
+        ]
+        self.has_conditions = bool(self._conditions) or any(
+            isinstance(g, When) for g in genes.values()
+        )
 
     @classmethod
     def from_stored(cls, stored: Sequence[Mapping[str, Any]]) -> Self:
@@ -48,6 +66,7 @@ class Space:
         for name in self._others:
             numbers = self.genes[name].decode(genotypes[:, self.columns[name]], earlier)
             earlier[name][:] = numbers.reshape(earlier[name].shape)
+        self._blank_inactive(rows)
         rows += 0.0  # -0.0 becomes 0.0
         return rows
 
@@ -100,11 +119,64 @@ class Space:
                     elif gene.count == 1:
                         genotype, numbers = 0.0, gene.decode(np.zeros(1), {})
                     else:
-                        raise ValueError("it needs a value")
+                        genotype, numbers = 0.5, np.inf  # which is fine if it proves inactive
                 except ValueError as error:
                     raise ValueError(f"gene {name}: {error}") from None
                 genotypes[place], rows[place] = np.squeeze(genotype), np.squeeze(numbers)
+        self._blank_inactive(rows)
+        for name, _, numbers in self.split(rows):
+            if np.isinf(numbers).any():
+                raise ValueError(f"gene {name}: it needs a value")
         return genotypes, rows + 0.0
+
+    def every_row(self) -> Floats | None:
+        """Each different individual, if there are few enough to list and none has an order."""
+        if (
+            self.size > MOST_LISTED
+            or self.width > len(self.genes)
+            or self.genes != self.plain_genes
+        ):
+            return None
+        levels = [
+            gene.coordinates(np.arange(gene.count) + gene.decode(np.zeros(1), {}))
+            if gene.is_logarithmic
+            else (np.arange(gene.count) + 0.5) / gene.count
+            for gene in self.plain_genes.values()
+        ]
+        rows = self.decode(np.array(list(product(*levels))))
+        return rows[np.unique(rows.view(np.uint64), axis=0, return_index=True)[1]]
+
+    def _blank_inactive(self, rows: Floats) -> None:
+        for name, parent, numbers in self._conditions:
+            rows[~np.isin(rows[:, self.columns[parent]], numbers), self.columns[name]] = np.nan
+
+    def _parents_first(self) -> list[str]:
+        """The genes that have conditions, each after those that it names."""
+        parents = {name: gene.when for name, gene in self.plain_genes.items() if gene.when}
+        try:
+            return [name for name in TopologicalSorter(parents).static_order() if name in parents]
+        except CycleError as error:
+            raise InputError(
+                f"genes: `when` goes round in a circle: {', '.join(error.args[1])}."
+            ) from None
+
+    def _numbers_of(self, name: str, parent: str, wanted: Any) -> Floats:
+        """Of the parent's values in a condition: one value, or a list of them."""
+        gene = self.plain_genes.get(parent)
+        if gene is None or gene.count == math.inf or isinstance(gene, Permutation):
+            fault = (
+                "there is no gene" if gene is None else "it needs a choice or an integer, unlike"
+            )
+            raise InputError(f"genes.{name}.when: {fault} {parent!r}.")
+        with suppress(ValueError):
+            return np.array([gene.encode(wanted)[1]])
+        try:
+            listed = (
+                wanted if isinstance(wanted, list | tuple | range | Set) and wanted else [wanted]
+            )
+            return np.array([gene.encode(value)[1] for value in listed])
+        except ValueError as error:
+            raise InputError(f"genes.{name}.when: for {parent}, {error}.") from None
 
     def _by_name(self, rows: Floats) -> dict[str, Floats]:
         return {name: rows[:, column] for name, column in self.columns.items()}

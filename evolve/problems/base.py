@@ -41,6 +41,9 @@ class Problem(ABC):
     generations = 200  # searched, if the config has no stop rule
     finalists = 1  # how many of the best individuals `finish` gets
     starts: tuple[Floats, Floats] | None = None  # the genotypes and exact rows to begin with
+    require: Callable[[dict[str, Any]], object] | None = None
+    usual_population: int | None = None
+    is_cheap = False
     runs_user_code = False
     is_noisy = False
     takes_seed = False
@@ -54,7 +57,15 @@ class Problem(ABC):
     @property
     def spec(self) -> ProblemSpec:
         return ProblemSpec(
-            self.space, self.signs, self.is_noisy, self.starts, self.fitness, self.finalists
+            self.space,
+            self.signs,
+            self.is_noisy,
+            self.starts,
+            self.fitness,
+            self.finalists,
+            self.require,
+            self.usual_population,
+            self.is_cheap,
         )
 
     def fitness(self, costs: Floats) -> Floats:

@@ -114,7 +114,8 @@ class CommandSettings(ObjectiveSettings):
 class CommandProblem(ObjectiveProblem):
     def __init__(self, settings: CommandSettings, genes: Mapping[str, Gene], seed: int) -> None:
         super().__init__(settings, genes, seed)
-        self._settings, self._files = settings, settings.listed_files()
+        self._settings = settings.model_copy(update={"require": None})  # which need not travel
+        self._files = settings.listed_files()
         self._programs = settings.programs()
         self._take_snapshot()
         self.takes_seed = any("{seed}" in word for word in settings.command) and "seed" not in genes
@@ -171,7 +172,12 @@ class CommandProblem(ObjectiveProblem):
         with tempfile.TemporaryDirectory(prefix="evolve", ignore_cleanup_errors=True) as folder:
             scratch = Path(folder, "scratch")
             given = self._copy_files_in(scratch, genes)
-            words = [_filled(word, {"seed": seed, **genes}) for word in self._settings.command]
+            values = {
+                **dict.fromkeys(self.space.genes, ""),
+                "seed": seed,
+                **genes,
+            }  # inactive: empty
+            words = [_filled(word, values) for word in self._settings.command]
             programs = self._programs
             if from_snapshot:
                 programs = self._programs_from_snapshot(Path(folder, "code"))

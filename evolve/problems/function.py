@@ -4,11 +4,10 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import chdir
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, ValidationInfo, field_serializer, field_validator
-from pydantic.json_schema import SkipJsonSchema
+from pydantic import Field
 
 from evolve.errors import InputError
 from evolve.evaluation import Batch
@@ -16,49 +15,30 @@ from evolve.ga.genes import Gene
 from evolve.ga.results import Results
 from evolve.problems.answers import read_answer
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
-from evolve.problems.python_code import NamedFunction, code_digest, modules_behind
+from evolve.problems.python_code import (
+    NamedFunction,
+    PythonFunction,
+    code_digest,
+    modules_behind,
+    moved_function,
+    named_function,
+)
 from evolve.sandbox.files import FileBundle, SnapshotImporter, scripts_in, stamp_of
 from evolve.seeds import objective_seed
-from evolve.settings import locate
-
-IN_MEMORY = "<a Python callable>"
 
 
 class FunctionSettings(ObjectiveSettings):
     kind: Literal["function"] = "function"
-    objective: str | Annotated[Callable[..., Any], SkipJsonSchema()]
+    objective: PythonFunction
     """`file.py:name` or `package.module:name`. It takes a dict of genes, and may take a `seed`."""
     vectorized: bool = False
     """The objective takes a dict of arrays, and returns an array."""
     batch: int = Field(256, ge=1)
     """The most individuals in one vectorised call."""
 
-    @field_validator("objective")
-    @classmethod
-    def _locate(cls, objective: Any, info: ValidationInfo) -> Any:
-        if callable(objective) or objective == IN_MEMORY:
-            return objective
-        module, _, name = objective.rpartition(":")
-        if not module or not name:
-            raise ValueError(f"write it as file.py:name or package.module:name, not {objective!r}")
-        return f"{locate(Path(module), info)}:{name}" if module.endswith(".py") else objective
-
-    @field_serializer("objective", when_used="json")
-    def _name(self, objective: Any) -> str:
-        return IN_MEMORY if callable(objective) else objective
-
     @property
     def named(self) -> NamedFunction | None:
-        if self.objective == IN_MEMORY:
-            raise InputError(
-                "This run's objective was a Python callable. "
-                "Continue it by calling evolve.minimize again with the same `out`."
-            )
-        return (
-            None
-            if callable(self.objective)
-            else NamedFunction.parse(self.objective, self.directory)
-        )
+        return named_function(self.objective, self.directory, "objective")
 
     def sources(self) -> dict[str, Path]:
         if (named := self.named) is None:
@@ -78,10 +58,7 @@ class FunctionSettings(ObjectiveSettings):
         return code_digest(self.objective) + stamp_of(scripts_in(self.directory))
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
-        module, _, name = str(self.objective).rpartition(":")
-        if callable(self.objective) or not module.endswith(".py"):
-            return super().moved(move)
-        return {"objective": f"{move(Path(module))}:{name}", **super().moved(move)}
+        return moved_function("objective", self.objective, move) | super().moved(move)
 
     def build(self, seed: int, genes: Mapping[str, Gene]) -> "FunctionProblem":
         problem = FunctionProblem(self, genes, seed)
@@ -101,7 +78,7 @@ class FunctionProblem(ObjectiveProblem):
         self._importer = SnapshotImporter(FileBundle.snapshot(modules))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | ({"_function": None} if self._named else {})
+        return super().__getstate__() | ({"_function": None} if self._named else {})
 
     def needed_files(self) -> list[Path]:
         modules = self._named.files().values() if self._named else modules_behind(self._function)

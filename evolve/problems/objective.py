@@ -4,14 +4,22 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
-from evolve.errors import InputError
+from evolve.errors import InputError, RunFailed
+from evolve.evaluation import cause_of
 from evolve.ga.genes import Gene
 from evolve.ga.method import ProblemSpec
 from evolve.ga.options import from_numpy, to_json
 from evolve.ga.space import Space
 from evolve.problems.base import Problem, ProblemSettings
+from evolve.problems.python_code import (
+    PythonFunction,
+    moved_function,
+    named_function,
+)
+from evolve.sandbox.files import FileBundle, SnapshotImporter
 from evolve.settings import FilePath, Names
 
 Direction = Literal["minimize", "maximize"]
@@ -27,6 +35,8 @@ class ObjectiveSettings(ProblemSettings):
     """The value is random: nothing is cached, and the leaders are judged on repeats."""
     start: list[dict[str, StartValue]] = []
     """Individuals for the first generation, each with a value for every gene."""
+    require: PythonFunction | None = None
+    """A cheap rule on the genes, as `file.py:name`. Only individuals that it allows are evaluated."""
     files: Names = ()
     """Files, folders or patterns that the evaluation reads."""
     directory: FilePath = Field(Path(), validate_default=True)
@@ -54,9 +64,30 @@ class ObjectiveSettings(ProblemSettings):
         if (space := Space(genes)).width > MAX_WIDTH:
             raise InputError(f"There may be at most {MAX_WIDTH:,} genes and items to order.")
         try:
-            return ProblemSpec(space, self.signs, self.noisy, space.encode(self.start))
+            return ProblemSpec(
+                space, self.signs, self.noisy, space.encode(self.start), require=self._rule()
+            )
         except ValueError as error:
             raise InputError(f"problem.start: {error}.") from None
+
+    def _rule(self) -> Callable[[dict[str, Any]], object] | None:
+        if self.require is None:
+            return None
+        named = named_function(self.require, self.directory, "rule `require`")
+        function: Any = named.load(SnapshotImporter(FileBundle({}))) if named else self.require
+
+        def is_allowed(genes: dict[str, Any]) -> object:
+            try:
+                answer = function(genes)
+            except Exception as error:
+                raise RunFailed(f"problem.require failed for {genes}: {cause_of(error)}") from None
+            if not isinstance(answer, bool | np.bool_):
+                raise RunFailed(
+                    f"problem.require returned {answer!r} for {genes}, not True or False."
+                )
+            return answer
+
+        return is_allowed
 
     def listed_files(self) -> dict[str, Path]:
         """By their path in the evaluation's directory. What lies elsewhere keeps just its name."""
@@ -77,10 +108,14 @@ class ObjectiveSettings(ProblemSettings):
         return found
 
     def sources(self) -> dict[str, Path]:
-        return {f"files/{name}": path for name, path in self.listed_files().items()}
+        listed = {f"files/{name}": path for name, path in self.listed_files().items()}
+        rule = self.require and named_function(self.require, self.directory, "rule `require`")
+        return listed | {
+            f"require/{name}": path for name, path in (rule.files() if rule else {}).items()
+        }
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
-        return {"directory": move(self.directory)}
+        return {"directory": move(self.directory), **moved_function("require", self.require, move)}
 
 
 def _files_in(path: Path) -> Iterator[Path]:
@@ -100,4 +135,7 @@ class ObjectiveProblem(Problem):
     def __init__(self, settings: ObjectiveSettings, genes: Mapping[str, Gene], seed: int) -> None:
         spec, self.seed = settings.spec(genes), seed
         self.space, self.starts = spec.space, spec.starts
-        self.signs, self.is_noisy = settings.signs, settings.noisy
+        self.signs, self.is_noisy, self.require = settings.signs, settings.noisy, spec.require
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"require": None}  # workers have no use for it

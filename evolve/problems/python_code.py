@@ -13,18 +13,59 @@ from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, PlainSerializer, ValidationInfo
+from pydantic.json_schema import SkipJsonSchema
 
 from evolve.errors import InputError
 from evolve.evaluation import cause_of
 from evolve.sandbox.files import SnapshotImporter
+from evolve.settings import locate
+
+IN_MEMORY = "<a Python callable>"  # what a stored config has in place of one
 
 _loaded: set[str] = set()  # the modules that objectives have brought into this process
 
 
+def _located(function: Any, info: ValidationInfo) -> Any:
+    if callable(function) or function == IN_MEMORY:
+        return function
+    module, _, name = function.rpartition(":")
+    if not module or not name:
+        raise ValueError(f"write it as file.py:name or package.module:name, not {function!r}")
+    return f"{locate(Path(module), info)}:{name}" if module.endswith(".py") else function
+
+
+# A setting that is a callable, or names one.
+PythonFunction = Annotated[
+    str | Annotated[Callable[..., Any], SkipJsonSchema()],
+    AfterValidator(_located),
+    PlainSerializer(
+        lambda function: IN_MEMORY if callable(function) else function, when_used="json"
+    ),
+]
+
+
+def named_function(setting: Any, directory: Path, role: str) -> "NamedFunction | None":
+    """None if the setting is a callable already."""
+    if setting == IN_MEMORY:
+        raise InputError(
+            f"This run's {role} was a Python callable. "
+            "Continue it by calling evolve.minimize again with the same `out`."
+        )
+    return None if callable(setting) else NamedFunction.parse(setting, directory)
+
+
+def moved_function(key: str, setting: Any, move: Callable[[Path], Path]) -> dict[str, Any]:
+    """The setting with its file moved, if it names one."""
+    module, _, name = setting.rpartition(":") if isinstance(setting, str) else ("", "", "")
+    return {key: f"{move(Path(module))}:{name}"} if module.endswith(".py") else {}
+
+
 @dataclass(frozen=True)
 class NamedFunction:
-    """An objective that a config names as `file.py:name` or `package.module:name`."""
+    """A function that a config names as `file.py:name` or `package.module:name`."""
 
     module: str  # an absolute path if it ends in .py
     name: str

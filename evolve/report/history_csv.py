@@ -98,7 +98,7 @@ def _metric_cells(metrics: list[Any]) -> list[str]:
 def _gene_cells(gene: PlainGene, column: Floats) -> list[str]:
     """An inactive gene's cell is empty."""
     numbers = column.tolist()
-    if isinstance(gene, Float):  # the commonest, and its values are its numbers
+    if type(gene) is Float:  # the commonest, and its values are its numbers
         return number_cells(numbers)
     values = [gene.value(number) if number == number else None for number in numbers]
     if not gene.names:

@@ -29,6 +29,7 @@ def minimize(
     direction: str | Sequence[str] | None = None,
     noisy: bool | None = None,
     start: Sequence[Mapping[str, Any]] | None = None,
+    require: Callable[[dict[str, Any]], bool] | None = None,
     vectorized: bool | None = None,
     population: int | None = None,
     timeout: float | None = None,
@@ -59,6 +60,7 @@ def minimize(
         direction: "minimize" or "maximize", or a list with one for each objective.
         noisy: The value is random, so the leaders are judged on repeats.
         start: Individuals to evaluate first, each a dict of genes.
+        require: A cheap rule on a dict of genes. Only individuals that it allows are evaluated.
         vectorized: The objective takes a dict of arrays, and returns an array.
         population: The individuals in a generation, which is how many can run at once.
         timeout: Seconds after which an evaluation is killed. It runs on Ray then.
@@ -76,7 +78,7 @@ def minimize(
         RunFailed: The search cannot go on. Its `result` is the best so far.
     """
     settings |= {"evaluations": evaluations, "seconds": seconds, "timeout": timeout}
-    settings |= {"direction": direction, "noisy": noisy, "start": start}
+    settings |= {"direction": direction, "noisy": noisy, "start": start, "require": require}
     sections = in_sections({**settings, "vectorized": vectorized, "population": population})
     sections["problem"] = {
         "kind": "function",

@@ -96,7 +96,7 @@ class Search:
 
     def _submit(self, number: int) -> None:
         totals, signs = self._engine.totals, self._engine.spec.signs
-        self._recorder.save_offspring(number, self._engine.offspring(number))
+        self._recorder.save_offspring(number, self._engine.saved_offspring(number))
         pending = self._engine.pending(number, self._stop.budget(number), self._group)
         self._waiting[number] = self._submitted[number] = len(pending.positions)
         if len(pending.positions):
@@ -163,7 +163,7 @@ class Search:
             totals.evaluations + done,
         )
         share = self._stop.share_done(generations, evaluations, self._seconds)
-        population = len(self._engine.offspring(oldest).genotypes)
+        population = self._engine.size(oldest)
         workers = self._executor.workers
         return Progress(
             self.shown, evaluations, share, generations, population, workers, self._busy_seconds
@@ -198,7 +198,8 @@ class Search:
         )
 
     def _is_worth_looking(self) -> bool:
-        causes = self.shown.causes
+        if not (causes := self.shown.causes):  # `require` has let nobody through yet
+            return True
         infinities = sum(causes[cause] for cause in causes if cause.endswith(f"inf{NOT_FINITE}"))
         if 2 * infinities > self.shown.failures:
             return self.shown.evaluations < MOST_INFINITIES

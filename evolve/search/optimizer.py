@@ -30,7 +30,7 @@ class Optimizer:
     Args:
         genes: The search space, as for `minimize`.
         seed: The same seed gives the same individuals.
-        **settings: Those of `minimize` that steer the GA: `direction`, `noisy`, `start`,
+        **settings: Those of `minimize` that steer the GA: `direction`, `noisy`, `start`, `require`,
             `population`, `overlap`, and `method` with its own settings.
     """
 

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from evolve.arrays import Arrays
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Worker
-from evolve.ga.method import Offspring, to_arrays
+from evolve.ga.method import to_arrays
 from evolve.ga.results import Generation, Totals
 from evolve.store.base import Change, Key, Row, RunStore, Session, StoreBusy
 from evolve.store.run import METHOD_STATE, StoredRun
@@ -93,8 +93,8 @@ class Recorder:
             self._workers[worker] = len(self._workers)
         return self._workers[worker]
 
-    def save_offspring(self, generation: int, offspring: Offspring) -> None:
-        self._add(Change({"open_broods": {(generation,): lambda: (_npz(to_arrays(offspring)),)}}))
+    def save_offspring(self, generation: int, arrays: Callable[[], Arrays]) -> None:
+        self._add(Change({"open_broods": {(generation,): lambda: (_npz(arrays()),)}}))
 
     def save_told(self, part: Generation) -> None:
         self._add(Change({"open_outcomes": _outcome_rows([part])}))

@@ -1,0 +1,57 @@
+"""What an operator of the adaptive method is: one way to breed children, with a state of its own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from numpy.random import Generator
+
+from evolve.ga.axes import Axes
+from evolve.ga.method import Context, Offspring, Population, ProblemSpec
+
+State = TypeVar("State")
+Children = TypeVar("Children", bound=Offspring)
+
+
+@dataclass(frozen=True)
+class Record:
+    """What all the operators know of the search."""
+
+    archive: Population  # everyone while a Gaussian process may want them, and later the best
+    best: Population  # one individual
+    told: int
+
+
+@dataclass(frozen=True)
+class Request:
+    record: Record
+    count: int | None  # the children wanted, at most; None leaves it to the operator
+    in_flight: Sequence[Any]  # its own children that have not been told yet
+    context: Context
+    rng: Generator
+
+
+class Operator(ABC, Generic[State, Children]):
+    """Its state is None until its first children have been told."""
+
+    def __init__(self, spec: ProblemSpec, axes: Axes, population: int | None) -> None:
+        self._spec, self._axes, self._population = spec, axes, population
+
+    @abstractmethod
+    def suits(self) -> bool:
+        """Whether it is of any use on this problem."""
+
+    @abstractmethod
+    def usual_share(self, record: Record) -> float:
+        """Its weight among the operators, before any has shown success."""
+
+    @abstractmethod
+    def breed(self, state: State | None, request: Request) -> Children | None:
+        """None if it has nothing to offer now."""
+
+    @abstractmethod
+    def learn(
+        self, state: State | None, bred: Children, children: Population, record: Record
+    ) -> State:
+        """`record` has these children in it already."""

@@ -1,0 +1,236 @@
+"""Sequential quadratic programming on the real genes, after Nocedal and Wright's chapter 18.
+
+Children alternate between small steps along each gene, which give the slopes of the cost and of
+each constraint, and steps of several lengths towards the minimum of a quadratic model within the
+linearised constraints. That finds a smooth optimum to full precision, and is the only operator that
+can follow a constraint as thin as an equality. It starts from each new best, and else from anywhere.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evolve.arrays import Floats
+from evolve.ga.method import Offspring, Population
+from evolve.ga.operator_base import Operator, Record, Request
+from evolve.ga.ranking import is_no_worse
+
+MOST_AXES = 40
+DIFFERENCE = 3e-9  # of a gene's range: about the square root of the rounding error
+LENGTHS = np.array([1, 0.3]), np.array([0.1, 0.02, 0.003, 0.0003])  # tried first, and failing those
+FIRST_STEP, MOST_STEPS = 0.1, 150
+INSIDE = 1e-9  # a step aims this far inside each constraint, as a share of a gene's range
+THIN = 1e-3  # a constraint that is never met by more than this share of its range is an equality
+
+
+@dataclass(frozen=True)
+class Descent:
+    """One run from a starting point. Arrays of functions have the cost, and then each constraint."""
+
+    point: Population  # one individual
+    plan: Floats  # the genotypes to evaluate next, all of which must be told before it goes on
+    told: Population  # of those
+    hessian: Floats  # of the Lagrangian, as BFGS estimates it
+    slopes: Floats | None = None  # functions, genes; None while the plan is to find them
+    direction: Floats | None = None
+    multipliers: Floats | None = None
+    penalties: Floats | None = None  # of the merit function
+    last_step: Floats | None = None
+    last_slope: Floats | None = None  # of the Lagrangian, before that step
+    tries: int = 0  # of lengths along this direction
+    steps: int = 0
+
+
+@dataclass(frozen=True)
+class NewtonState:
+    descent: Descent | None
+    done_with: Population  # the best of all, as of the last descent's end
+    ranges: Floats  # the lowest and the highest value seen of each constraint
+    idle_until: int = 0  # evaluations of the search
+    failures: int = 0  # descents in a row that found no new best
+
+
+@dataclass(frozen=True)
+class NewtonChildren(Offspring):
+    start: Descent | None = None  # if they begin a descent
+
+
+class QuasiNewton(Operator[NewtonState, NewtonChildren]):
+    def suits(self) -> bool:
+        spec, axes = self._spec, len(self._axes.reals)
+        is_small = (self._population or 0) <= 4 * axes + 8
+        return spec.objectives == 1 and not spec.is_noisy and 1 <= axes <= MOST_AXES and is_small
+
+    def usual_share(self, record: Record) -> float:
+        return 1.5 if record.archive.violations.any() and record.best.constraints.size else 0.3
+
+    def breed(self, state: NewtonState | None, request: Request) -> NewtonChildren | None:
+        descent, record = state.descent if state else None, request.record
+        handed_out = sum(len(children.genotypes) for children in request.in_flight)
+        if descent:
+            rest = descent.plan[len(descent.told) + handed_out :][: request.count]
+            return NewtonChildren(rest) if len(rest) else None
+        if handed_out or (state and record.told < state.idle_until):
+            return None
+        if state is None or not is_no_worse(state.done_with.scores, record.best.scores)[0]:
+            start = self._measuring(record.best, np.empty((0, 0)))
+        else:
+            genotype = record.best.genotypes.copy()
+            genotype[0, self._axes.reals] = request.rng.random(len(self._axes.reals))
+            start = Descent(
+                record.best.take(slice(0)), genotype, record.best.take(slice(0)), np.empty((0, 0))
+            )
+        return NewtonChildren(start.plan[: request.count], start)
+
+    def learn(
+        self, state: NewtonState | None, bred: NewtonChildren, children: Population, record: Record
+    ) -> NewtonState:
+        everyone = record.archive.followed_by(children)
+        seen = everyone.constraints[np.isfinite(everyone.violations)]
+        if state and state.ranges.shape[1] == seen.shape[1]:
+            seen = np.vstack([seen, state.ranges])
+        ranges = np.array([seen.min(axis=0), seen.max(axis=0)])
+        state = replace(state, ranges=ranges) if state else NewtonState(None, record.best, ranges)
+        if not (descent := bred.start or state.descent):
+            return state
+        descent = replace(descent, told=descent.told.followed_by(children))
+        if len(descent.told) < len(descent.plan):
+            return replace(state, descent=descent)
+        with np.errstate(all="ignore"):
+            if following := self._advanced(descent, ranges):
+                return replace(state, descent=following)
+        has_gained = not is_no_worse(state.done_with.scores, descent.point.scores).all()
+        failures = 0 if has_gained and descent.steps > 1 else state.failures + 1
+        rest = 0 if record.best.constraints.size else len(descent.plan) * 2 ** min(failures + 1, 6)
+        return NewtonState(None, record.best, ranges, record.told + rest, failures)
+
+    def _advanced(self, descent: Descent, ranges: Floats) -> Descent | None:
+        """The next stage, or None if the descent has ended."""
+        if not len(descent.point):  # the random start has been evaluated
+            is_usable = np.isfinite(descent.told.violations[0])
+            return self._measuring(descent.told, descent.hessian) if is_usable else None
+        if descent.told.constraints.shape[1] != descent.point.constraints.shape[1]:
+            return None
+        return self._aiming(descent, ranges) if descent.slopes is None else self._stepping(descent)
+
+    def _measuring(self, point: Population, hessian: Floats) -> Descent:
+        reals = self._axes.reals
+        plan = np.repeat(point.genotypes, len(reals), axis=0)
+        plan[np.arange(len(reals)), reals] += np.where(
+            point.genotypes[0, reals] > 0.5, -DIFFERENCE, DIFFERENCE
+        )
+        return Descent(point, plan, point.take(slice(0)), hessian)
+
+    def _aiming(self, descent: Descent, ranges: Floats) -> Descent | None:
+        reals, here = self._axes.reals, _functions(descent.point)[0]
+        x = descent.point.genotypes[0, reals]
+        differences = descent.plan[np.arange(len(reals)), reals] - x
+        slopes = (_functions(descent.told) - here).T / differences
+        if not np.isfinite(slopes).all() or not slopes.any():
+            return None
+        hessian = descent.hessian
+        if descent.last_step is None or descent.multipliers is None:
+            hessian = np.eye(len(x)) * (np.linalg.norm(slopes[0]) or 1) / FIRST_STEP
+        else:
+            change = slopes[0] + descent.multipliers @ slopes[1:] - descent.last_slope
+            hessian = _bfgs_update(hessian, descent.last_step, change, descent.steps == 1)
+        is_thin = (ranges[0] > -THIN * ranges[1]) & (ranges[1] > 0)
+        if not (solved := _quadratic_program(hessian, slopes, here[1:], x, is_thin, ranges[0])):
+            return None
+        direction, multipliers = solved
+        penalties = 1.5 * abs(multipliers)
+        if descent.penalties is not None:  # Powell's rule
+            penalties = np.maximum(penalties, (penalties + descent.penalties) / 2)
+        aimed = replace(descent, hessian=hessian, slopes=slopes, direction=direction, tries=0)
+        return self._trying(replace(aimed, multipliers=multipliers, penalties=penalties))
+
+    def _trying(self, descent: Descent) -> Descent | None:
+        assert descent.direction is not None
+        if descent.tries == len(LENGTHS) or abs(descent.direction).max() < 1e-13:
+            return None
+        plan = np.repeat(descent.point.genotypes, len(LENGTHS[descent.tries]), axis=0)
+        plan[:, self._axes.reals] += LENGTHS[descent.tries][:, None] * descent.direction
+        return replace(
+            descent, plan=plan.clip(0, 1), told=descent.told.take(slice(0)), tries=descent.tries + 1
+        )
+
+    def _stepping(self, descent: Descent) -> Descent | None:
+        assert descent.slopes is not None and descent.multipliers is not None
+
+        def merits(population: Population) -> Floats:
+            merit = population.costs[:, 0] + population.constraints.clip(0) @ descent.penalties
+            return np.where(np.isfinite(population.violations), merit, np.inf)
+
+        tried, before = merits(descent.told), merits(descent.point)[0]
+        if not tried.min() < before:
+            return self._trying(descent)
+        point = descent.told.take(np.argmin(tried, keepdims=True))
+        is_settled = before - tried.min() < 1e-13 * abs(before) and not point.violations[0]
+        if is_settled or descent.steps >= MOST_STEPS:
+            return None
+        return replace(
+            self._measuring(point, descent.hessian),
+            multipliers=descent.multipliers,
+            penalties=descent.penalties,
+            last_step=(point.genotypes - descent.point.genotypes)[0, self._axes.reals],
+            last_slope=descent.slopes[0] + descent.multipliers @ descent.slopes[1:],
+            steps=descent.steps + 1,
+        )
+
+
+def _functions(population: Population) -> Floats:
+    return np.hstack([population.costs, population.constraints])
+
+
+def _bfgs_update(hessian: Floats, step: Floats, change: Floats, is_first: bool) -> Floats:
+    """With Powell's damping, which keeps it positive definite (procedure 18.2)."""
+    if is_first and step @ change > 0:  # eq. 6.20
+        hessian = np.eye(len(step)) * (step @ change) / (step @ step)
+    image = hessian @ step
+    curvature = step @ image
+    if step @ change < 0.2 * curvature:
+        share = 0.8 * curvature / (curvature - step @ change)
+        change = share * change + (1 - share) * image
+    return hessian - np.outer(image, image) / curvature + np.outer(change, change) / (step @ change)
+
+
+def _quadratic_program(
+    hessian: Floats, slopes: Floats, constraints: Floats, x: Floats, is_thin: Floats, lowest: Floats
+) -> tuple[Floats, Floats] | None:
+    """The step and the constraints' multipliers, by Lawson and Hanson's least-distance method.
+
+    An equality written as |h| - tolerance shows only one of its sides at a time, so a step may not
+    go further past a thin constraint's boundary than anyone has been.
+    """
+    from scipy.optimize import nnls
+
+    try:
+        inverse_factor = np.linalg.inv(np.linalg.cholesky(hessian))
+    except np.linalg.LinAlgError:
+        return None
+    norms = np.linalg.norm(slopes[1:], axis=1)
+    varies, is_thin = norms > 0, is_thin & (norms > 0)
+    normals, identity = slopes[1:] / np.where(varies, norms, 1)[:, None], np.eye(len(x))
+    rows = np.vstack([normals[varies], -normals[is_thin], identity, -identity])
+    free_step = -inverse_factor.T @ (inverse_factor @ slopes[0])
+    scaled = rows @ inverse_factor.T
+    for share in (1, 0.3, 0.05):  # of the violations to be mended, if all cannot be
+        values = np.where(constraints > 0, share * constraints, constraints)
+        room = -values[varies] / norms[varies] - INSIDE
+        depth = (values - np.minimum(lowest, 0))[is_thin] / norms[is_thin] + 2 * INSIDE
+        excess = rows @ free_step - np.concatenate([room, depth, 1 - x, x])
+        size = max(np.max(excess / np.linalg.norm(scaled, axis=1)), 1e-300)
+        system = np.vstack([-scaled.T, excess / size])
+        if not np.isfinite(system).all():
+            return None
+        try:
+            weights, _ = nnls(system, np.eye(len(system))[-1], maxiter=20 * len(rows))
+        except (RuntimeError, np.linalg.LinAlgError):
+            continue
+        if (slack := 1 - system[-1] @ weights) > 1e-11:
+            forces, multipliers = size * weights / slack, np.zeros(len(constraints))
+            multipliers[varies] = forces[: varies.sum()]
+            multipliers[is_thin] -= forces[varies.sum() :][: is_thin.sum()]
+            step = free_step - inverse_factor.T @ (scaled.T @ forces)
+            return step, multipliers / np.where(varies, norms, 1)
+    return None
