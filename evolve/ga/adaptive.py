@@ -22,7 +22,7 @@ from evolve.ga.guided import Guided, GuidedChildren, GuidedState
 from evolve.ga.local_moves import LocalMoves, MovedChildren, MovesState
 from evolve.ga.method import Context, Method, MethodSettings, Offspring, Population, ProblemSpec
 from evolve.ga.nsga import Nsga, NsgaChildren, NsgaState
-from evolve.ga.operator_base import Operator, Record, Request
+from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.quasi_newton import NewtonChildren, NewtonState, QuasiNewton
 from evolve.ga.ranking import Scores, best_first, survivors
 
@@ -37,7 +37,7 @@ OPERATORS: dict[str, type[Operator[Any, Any]]] = {
 LATER_ARCHIVE = 40  # the best that are kept once no Gaussian process wants the rest
 NOISY_POPULATION = 8  # at least, so that repeats stay a small share of each generation
 CREDIT_EVALUATIONS = 150  # over which an operator's success is forgotten, by a factor of e
-EARNED_WEIGHT = 40  # of success, against the usual shares
+EARNED_WEIGHT = 20  # of success, against the usual shares
 MOST_SAMPLES = 20_000  # that are drawn in search of individuals that `require` allows
 
 
@@ -62,7 +62,7 @@ class Credit:
 
 @dataclass(frozen=True)
 class AdaptiveState:
-    record: Record
+    progress: Progress
     credit: Credit
     guided: GuidedState | None = None
     newton: NewtonState | None = None
@@ -102,8 +102,8 @@ class Adaptive(Method[AdaptiveState]):
         room = self._population
         for name in self._in_turn(state, context):
             in_flight = [own for other in context.in_flight if (own := getattr(other, name, None))]
-            request = Request(state.record, room, in_flight, context, rng)
-            if children := self._operators[name].breed(getattr(state, name), request):
+            turn = Turn(state.progress, room, in_flight, context, rng)
+            if children := self._operators[name].breed(getattr(state, name), turn):
                 parts[name] = children
                 if room is None or not (room := room - len(children.genotypes)):
                     break
@@ -118,32 +118,32 @@ class Adaptive(Method[AdaptiveState]):
         self, state: AdaptiveState | None, offspring: Offspring, scores: Scores
     ) -> AdaptiveState:
         children = Population.of(offspring, scores)
-        record = self._recorded(state.record if state else None, children)
+        progress = self._progressed(state.progress if state else None, children)
         if state is None:
-            return AdaptiveState(record, Credit(*np.zeros((3, len(OPERATORS)))))
+            return AdaptiveState(progress, Credit(*np.zeros((3, len(OPERATORS)))))
         learned, counts, gains, first = {}, np.zeros(len(OPERATORS)), np.zeros(len(OPERATORS)), 0
         for index, name in enumerate(OPERATORS):
             if bred := getattr(offspring, name, None):
                 own = children.take(slice(first, first := first + len(bred.genotypes)))
-                learned[name] = self._operators[name].learn(getattr(state, name), bred, own, record)
+                learned[name] = self._operators[name].learn(getattr(state, name), bred, own, progress)
                 counts[index] = len(own)
-                if record.best is not state.record.best:
-                    gains[index] = _gain(state.record.best, own)
-        return replace(state, record=record, credit=self._credited(state, counts, gains), **learned)
+                if progress.best is not state.progress.best:
+                    gains[index] = _gain(state.progress.best, own)
+        return replace(state, progress=progress, credit=self._credited(state, counts, gains), **learned)
 
     def population(self, state: AdaptiveState) -> Population:
-        archive = state.record.archive
+        archive = state.progress.archive
         return archive.followed_by(state.differential.population) if state.differential else archive
 
     def rescored(self, state: AdaptiveState, scores: Scores) -> AdaptiveState:
         everyone = replace(self.population(state), costs=scores.costs, violations=scores.violations)
         archive, members = (
             everyone.take(part)
-            for part in np.split(np.arange(len(everyone)), [len(state.record.archive)])
+            for part in np.split(np.arange(len(everyone)), [len(state.progress.archive)])
         )
-        record = Record(archive, archive.sorted().take(slice(1)), state.record.told)
+        progress = Progress(archive, archive.sorted().take(slice(1)), state.progress.told)
         differential = state.differential and replace(state.differential, population=members)
-        return replace(state, record=record, differential=differential)
+        return replace(state, progress=progress, differential=differential)
 
     def _first_individuals(self, context: Context, rng: Generator) -> Floats:
         """The user's starts, the centre of the space, and a Latin hypercube."""
@@ -179,13 +179,15 @@ class Adaptive(Method[AdaptiveState]):
         return [names[index] for index in np.argsort(due, kind="stable").tolist() if shares[index]]
 
     def _shares(self, state: AdaptiveState) -> Floats:
-        model, record, credit = self._operators.get("guided"), state.record, state.credit
-        if isinstance(model, Guided) and model.works_alone(record):
+        model, progress, credit = self._operators.get("guided"), state.progress, state.credit
+        if isinstance(model, Guided) and model.works_alone(progress):
             return np.array([float(name == "guided") for name in OPERATORS])
-        operators = map(self._operators.get, OPERATORS)
-        usual = np.array([own.usual_share(record) if own else 0.0 for own in operators])
+        usual = np.zeros(len(OPERATORS))
+        for index, name in enumerate(OPERATORS):
+            if own := self._operators.get(name):
+                usual[index] = own.usual_share(getattr(state, name), progress)
         success = credit.rewards / (credit.evaluations + 10)
-        weights = usual / (usual.sum() or 1) + EARNED_WEIGHT * success * (usual > 0)
+        weights = usual + EARNED_WEIGHT * success * (usual > 0)
         return weights / (weights.sum() or 1)
 
     def _credited(self, state: AdaptiveState, counts: Floats, gains: Floats) -> Credit:
@@ -202,23 +204,23 @@ class Adaptive(Method[AdaptiveState]):
             due = np.maximum(due, credit.due[counts > 0].min())
         return Credit(rewards, kept * credit.evaluations + counts, due, usual)
 
-    def _recorded(self, record: Record | None, children: Population) -> Record:
-        told, order = len(children) + (record.told if record else 0), best_first(children.scores)
+    def _progressed(self, progress: Progress | None, children: Population) -> Progress:
+        told, order = len(children) + (progress.told if progress else 0), best_first(children.scores)
         best = children.take(order[:1])
-        if record and not _gain(record.best, best):
-            best = record.best
+        if progress and not _gain(progress.best, best):
+            best = progress.best
         is_wanted_whole = "guided" in self._operators and told < guided.MOST_EVALUATIONS
         is_single = self._spec.objectives == 1
         if is_single and not is_wanted_whole:
             children = children.take(order[:LATER_ARCHIVE])
-        archive = record.archive.followed_by(children) if record else children
+        archive = progress.archive.followed_by(children) if progress else children
         if not is_single and told > 2 * guided.MOST_EVALUATIONS:
             archive = archive.take(
-                survivors(archive.scores, LATER_ARCHIVE) if record is None else slice(LATER_ARCHIVE)
+                survivors(archive.scores, LATER_ARCHIVE) if progress is None else slice(LATER_ARCHIVE)
             )
         elif is_single and not is_wanted_whole:
             archive = archive.take(best_first(archive.scores)[:LATER_ARCHIVE])
-        return Record(archive, best, told)
+        return Progress(archive, best, told)
 
 
 def _gain(best: Population, children: Population) -> float:

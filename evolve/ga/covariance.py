@@ -14,16 +14,16 @@ import numpy as np
 
 from evolve.arrays import Floats
 from evolve.ga.method import Offspring, Population
-from evolve.ga.operator_base import Operator, Record, Request
+from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.quadratic import Quadratic, most_terms
 from evolve.ga.ranking import best_first
 
 MOST_FULL_AXES = 40
 MARGIN = 0.02  # samples this far past a bound lie on it, and further ones are reflected
-RESTART_STEP, LARGEST_GROWTH = 0.2, 16
+FIRST_STEP, RESTART_STEP, LARGEST_GROWTH = 0.05, 0.2, 16
 TRUSTED_AGREEMENT = 0.85  # Kendall's tau, above which the quadratic ranks the samples
 MODELLED_EVALUATIONS = 20_000  # a longer history is a sign of a cheap objective
-TRUSTED_COUNT = 3
+TRUSTED_COUNT = 2  # samples evaluated for an update, while the quadratic is trusted
 
 
 @dataclass(frozen=True)
@@ -78,29 +78,29 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         many_valued = np.count_nonzero(self._axes.levels[self._axes.ordered] > 2)
         return self._spec.objectives == 1 and int(many_valued) >= 2
 
-    def usual_share(self, record: Record) -> float:
+    def usual_share(self, state: CovarianceState | None, progress: Progress) -> float:
         axes = self._axes
-        return 0.2 + 0.8 * np.count_nonzero(axes.levels > 20) / axes.free
+        return 0.1 + 0.9 * np.count_nonzero(axes.levels > 20) / axes.free
 
-    def breed(self, state: CovarianceState | None, request: Request) -> CovarianceChildren:
-        first, predictor, rng = None, None, request.rng
+    def breed(self, state: CovarianceState | None, turn: Turn) -> CovarianceChildren:
+        first, predictor, rng = None, None, turn.rng
         if state and not state.has_converged:
             distribution, predictor = state.distribution, state.predictor
         else:
-            started = [own.first for own in request.in_flight if own.first]
-            distribution = first = started[0] if started else self._start(state, request)
+            started = [own.first for own in turn.in_flight if own.first]
+            distribution = first = started[0] if started else self._start(state, turn)
         size = self._size(distribution.restart)
-        count = request.count or (
+        count = turn.count or (
             TRUSTED_COUNT if predictor else size - len(state.waiting if state and not first else ())
         )
         z = rng.normal(size=(max(size, count), len(distribution.mean)))
-        if predictor and (minimum := predictor.minimum()) is not None and not request.in_flight:
+        if predictor and (minimum := predictor.minimum()) is not None and not turn.in_flight:
             z[0] = minimum * min(1, 1000 / (np.linalg.norm(minimum) or 1))
         samples = distribution.mean + distribution.step * distribution.from_unit(z)
-        genotypes = self._genotypes(samples, request.record)
+        genotypes = self._genotypes(samples, turn.progress)
         if predictor:
             predicted = predictor.predict(self._unit_points(distribution, genotypes))
-            order = np.lexsort((predicted, ~request.context.is_wanted(genotypes)))
+            order = np.lexsort((predicted, ~turn.context.is_wanted(genotypes)))
             return CovarianceChildren(
                 genotypes[order[:count]], samples[order], distribution.restart
             )
@@ -111,19 +111,19 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         state: CovarianceState | None,
         bred: CovarianceChildren,
         children: Population,
-        record: Record,
+        progress: Progress,
     ) -> CovarianceState:
         if bred.first and (state is None or bred.restart > state.distribution.restart):
             nobody = children.take(slice(0))
             recent = (
-                nobody if state else record.archive.sorted().take(slice(self._memory, None, -1))
+                nobody if state else progress.archive.sorted().take(slice(self._memory, None, -1))
             )
             state = CovarianceState(bred.first, recent, nobody, bred.samples[:0], np.empty(0))
         assert state
         if bred.restart < state.distribution.restart or state.has_converged:
             return state
         distribution, recent = state.distribution, state.recent
-        is_modelled = self._memory > 0 and record.told < MODELLED_EVALUATIONS
+        is_modelled = self._memory > 0 and progress.told < MODELLED_EVALUATIONS
         if is_modelled:
             recent = recent.followed_by(children).take(slice(-self._memory, None))
         waiting = state.waiting.followed_by(children)
@@ -133,7 +133,7 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         )
         model = self._trusted_model(distribution, recent) if is_modelled else None
         if model and len(bred.samples) > len(children):
-            points = self._unit_points(distribution, self._genotypes(bred.samples, record))
+            points = self._unit_points(distribution, self._genotypes(bred.samples, progress))
             ranked = bred.samples[np.argsort(model.predict(points), kind="stable")]
         elif len(waiting) >= self._size(distribution.restart):
             ranked = samples[best_first(waiting.scores)]
@@ -146,7 +146,7 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         state = CovarianceState(
             updated, recent, waiting.take(slice(0)), samples[:0], costs, predictor
         )
-        return replace(state, has_converged=self._has_converged(state, record))
+        return replace(state, has_converged=self._has_converged(state, progress))
 
     def _size(self, restart: int) -> int:
         usual = 4 + int(3 * math.log(len(self._axes.ordered)))  # eq. 48
@@ -161,25 +161,25 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
     def _patience(self) -> int:
         return 20 + 3 * len(self._axes.ordered)
 
-    def _start(self, state: CovarianceState | None, request: Request) -> Distribution:
+    def _start(self, state: CovarianceState | None, turn: Turn) -> Distribution:
         """The first is at the best individual, as wide as the leaders lie apart."""
         ordered, axes = self._axes.ordered, len(self._axes.ordered)
-        mean, step = request.rng.uniform(0.1, 0.9, axes), RESTART_STEP
+        mean, step = turn.rng.uniform(0.1, 0.9, axes), RESTART_STEP
         if state is None:
-            leaders = request.record.archive.sorted().genotypes[: 2 * axes, ordered]
-            mean = leaders[0] if request.record.told > 3 * axes else leaders.mean(axis=0)
+            leaders = turn.progress.archive.sorted().genotypes[: 2 * axes, ordered]
+            mean = leaders[0] if turn.progress.told > 3 * axes else leaders.mean(axis=0)
             step = float(np.clip(np.sqrt(np.mean((leaders - mean) ** 2)), FIRST_STEP, RESTART_STEP))
         is_full, ones = axes <= MOST_FULL_AXES, np.ones(axes)
         covariance, basis = (np.eye(axes), np.eye(axes)) if is_full else (ones, None)
         restart = state.distribution.restart + 1 if state else 0
         return Distribution(mean, step, covariance, basis, ones, 0 * ones, 0 * ones, restart)
 
-    def _genotypes(self, samples: Floats, record: Record) -> Floats:
+    def _genotypes(self, samples: Floats, progress: Progress) -> Floats:
         """Choices and orders are those of the best individual."""
         if samples.min() < 0 or samples.max() > 1:
             span = 1 + 2 * MARGIN
             samples = (span - abs((samples + MARGIN) % (2 * span) - span) - MARGIN).clip(0, 1)
-        genotypes = np.repeat(record.best.genotypes, len(samples), axis=0)
+        genotypes = np.repeat(progress.best.genotypes, len(samples), axis=0)
         genotypes[:, self._axes.ordered] = samples
         return self._axes.snap(genotypes)
 
@@ -255,14 +255,14 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
             return np.maximum(covariance, least)
         return covariance + np.diag(np.maximum(least - covariance.diagonal(), 0))
 
-    def _has_converged(self, state: CovarianceState, record: Record) -> bool:
+    def _has_converged(self, state: CovarianceState, progress: Progress) -> bool:
         distribution, costs = state.distribution, state.best_costs
         width = distribution.step * distribution.lengths.max()
         if not 1e-14 < width < 10 or not 1e-100 < distribution.step < 1e100:
             return True
         if len(costs) < 10 or not np.isfinite(costs[-10:]).all():
             return len(costs) > self._patience
-        behind = costs[-10:].min() - record.best.violations[0] - record.best.costs[0, 0]
+        behind = costs[-10:].min() - progress.best.violations[0] - progress.best.costs[0, 0]
         if np.ptp(costs[-10:]) <= max(1e-13 * abs(costs[-1]), 0.003 * behind):
             return True
         earlier, later = np.array_split(costs, 2)
@@ -270,9 +270,6 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         return is_old and bool(
             np.median(later) >= np.median(earlier) and later.min() >= earlier.min()
         )
-
-
-FIRST_STEP = 0.05
 
 
 def _rebased(model: Quadratic, old: Distribution, new: Distribution) -> Quadratic:

@@ -11,7 +11,7 @@ import numpy as np
 
 from evolve.arrays import Flags, Floats, Indices
 from evolve.ga.method import Offspring, Population
-from evolve.ga.operator_base import Operator, Record, Request
+from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.operators import differential_steps, keep_inside, principal_axes
 from evolve.ga.quadratic import Quadratic, most_terms
 from evolve.ga.ranking import Scores, best_first, is_no_worse
@@ -34,7 +34,7 @@ class DifferentialState:
     rates: Floats  # the memories of step sizes and crossover rates that won
     axes: Floats  # the population's principal axes
     restart: int  # how many there have been
-    turn: int = 0  # children since the restart
+    cursor: int = 0  # children since the restart
     stalled: int = 0  # children since the best member improved
     has_converged: bool = False
 
@@ -50,20 +50,20 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
     def suits(self) -> bool:
         return self._spec.objectives == 1
 
-    def usual_share(self, record: Record) -> float:
+    def usual_share(self, state: DifferentialState | None, progress: Progress) -> float:
         axes = self._axes
         if axes.free > 40 or axes.items:
             return 0.03
-        return 0.3 + 2 * len(axes.discrete) / max(axes.free, 1)
+        return 0.15 + 4 * len(axes.discrete) / max(axes.free, 1)
 
-    def breed(self, state: DifferentialState | None, request: Request) -> DifferentialChildren:
+    def breed(self, state: DifferentialState | None, turn: Turn) -> DifferentialChildren:
         if state and not state.has_converged and len(state.population) >= self._size(state.restart):
-            return self._children(state, request)
+            return self._children(state, turn)
         restart = 0 if state is None else state.restart + state.has_converged
-        count, rng = request.count or self._size(restart), request.rng
+        count, rng = turn.count or self._size(restart), turn.rng
         genotypes = self._axes.sample(count, rng)
-        if restart % 2 == 0 and request.record.told > 3 * count:  # near the best, and then anywhere
-            near = request.record.best.genotypes + NEARBY * rng.normal(size=genotypes.shape)
+        if restart % 2 == 0 and turn.progress.told > 3 * count:  # near the best, and then anywhere
+            near = turn.progress.best.genotypes + NEARBY * rng.normal(size=genotypes.shape)
             genotypes = self._axes.snap(1 - abs(1 - abs(near)).clip(0, 1))
         return DifferentialChildren(genotypes, restart)
 
@@ -72,18 +72,18 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
         state: DifferentialState | None,
         bred: DifferentialChildren,
         children: Population,
-        record: Record,
+        progress: Progress,
     ) -> DifferentialState:
         if state and (
             bred.restart < state.restart or (bred.restart == state.restart and state.has_converged)
         ):
             return state  # bred before a restart, and still in flight then
         if state and bred.slots is not None and bred.rates is not None:
-            return self._replace_parents(state, children, bred.slots, bred.rates, record)
+            return self._replace_parents(state, children, bred.slots, bred.rates, progress)
         if state and bred.restart == state.restart:
             children = state.population.followed_by(children)
         elif state is None:
-            children = children.followed_by(record.best)
+            children = children.followed_by(progress.best)
         population = children.sorted().take(slice(self._size(bred.restart)))
         axes = principal_axes(population.genotypes[:, self._axes.ordered])
         return DifferentialState(
@@ -94,12 +94,12 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
         usual = round((10 + min(self._axes.free, 50)) * min(GROWTH ** min(restart, 99), MAX_GROWTH))
         return max(usual, self._population or 0)
 
-    def _children(self, state: DifferentialState, request: Request) -> DifferentialChildren:
-        members, axes, rng = state.population.genotypes, self._axes, request.rng
+    def _children(self, state: DifferentialState, turn: Turn) -> DifferentialChildren:
+        members, axes, rng = state.population.genotypes, self._axes, turn.rng
         size = len(members)
-        turn = state.turn + sum(len(children.genotypes) for children in request.in_flight)
-        slots = (turn + np.arange(min(request.count or size, size))) % size
-        is_screened = self._memory > 0 and turn // size % _period(request.record) == 0
+        cursor = state.cursor + sum(len(children.genotypes) for children in turn.in_flight)
+        slots = (cursor + np.arange(min(turn.count or size, size))) % size
+        is_screened = self._memory > 0 and cursor // size % _period(turn.progress) == 0
         copies = max(1, min(CANDIDATES, MOST_CANDIDATES // len(slots))) if is_screened else 1
         children, count = members.take(np.tile(slots, copies), axis=0), len(slots) * copies
 
@@ -121,7 +121,7 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
         if copies > 1:
             predicted = self._predicted_ranks(state.recent, children)
             if len(axes.discrete) or self._spec.require:
-                predicted[~request.context.is_wanted(children)] = np.inf
+                predicted[~turn.context.is_wanted(children)] = np.inf
             chosen += len(slots) * predicted.reshape(copies, -1).argmin(axis=0)
         return DifferentialChildren(children[chosen], state.restart, slots, rates[chosen])
 
@@ -150,7 +150,7 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
         children: Population,
         slots: Indices,
         rates: Floats,
-        record: Record,
+        progress: Progress,
     ) -> DifferentialState:
         members, size = state.population, len(state.population)
         parents = Scores(members.costs[slots], members.violations[slots])
@@ -166,35 +166,35 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
             memories = np.vstack(
                 [memories[1:], _winning_rates(parents, children.scores, has_won, rates)]
             )
-        turn = state.turn + len(children)
-        if turn // size > state.turn // size and turn // size % min(_period(record), 10) == 0:
+        cursor = state.cursor + len(children)
+        if cursor // size > state.cursor // size and cursor // size % min(_period(progress), 10) == 0:
             axes = principal_axes(np.vstack([population.genotypes, beaten])[:, self._axes.ordered])
         before, after = _best_and_middle(members.scores), _best_and_middle(population.scores)
         stalled = 0 if tuple(after[0]) < tuple(before[0]) else state.stalled + len(children)
         new = DifferentialState(
-            population, recent, beaten, memories, axes, state.restart, turn, stalled
+            population, recent, beaten, memories, axes, state.restart, cursor, stalled
         )
-        return replace(new, has_converged=self._has_converged(new, after[0], after[1], record))
+        return replace(new, has_converged=self._has_converged(new, after[0], after[1], progress))
 
     def _has_converged(
-        self, state: DifferentialState, best: Floats, middle: Floats, record: Record
+        self, state: DifferentialState, best: Floats, middle: Floats, progress: Progress
     ) -> bool:
         """It has stalled, or shrunk to far less than its distance from the best of all."""
         size = len(state.population)
         if state.stalled > (25 + 2 * self._axes.free) * size:
             return True
         measure = 1 if middle[0] == 0 else 0  # the cost, or while most are infeasible the violation
-        if state.turn < 10 * size or not np.isfinite(middle[measure]):
+        if state.cursor < 10 * size or not np.isfinite(middle[measure]):
             return False
-        behind = best[measure] - _best_and_middle(record.best.scores)[0, measure]
+        behind = best[measure] - _best_and_middle(progress.best.scores)[0, measure]
         return bool(
             middle[measure] - best[measure] <= max(1e-13 * abs(best[measure]), 0.01 * behind)
         )
 
 
-def _period(record: Record) -> int:
+def _period(progress: Progress) -> int:
     """The generations between costly steps. A long history is a sign of a cheap objective."""
-    return (1 + record.told // THINNING_EVALUATIONS) ** 2
+    return (1 + progress.told // THINNING_EVALUATIONS) ** 2
 
 
 def _best_and_middle(scores: Scores) -> Floats:

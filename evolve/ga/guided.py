@@ -20,7 +20,7 @@ from evolve.ga.gaussian_process import (
     log_expected_improvement,
 )
 from evolve.ga.method import Offspring, Population
-from evolve.ga.operator_base import Operator, Record, Request
+from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.quadratic import Quadratic, most_terms
 from evolve.ga.ranking import best_first, survivors, undominated
 
@@ -95,26 +95,26 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         is_cheap = self._spec.is_cheap or (self._population or 0) > LARGEST_POPULATION
         return is_small and not is_cheap
 
-    def works_alone(self, record: Record) -> bool:
+    def works_alone(self, progress: Progress) -> bool:
         """Until then, it breeds every child."""
         if self._spec.objectives > 1:
-            return record.told < MOST_EVALUATIONS
-        return record.told < min(100, 20 + 12 * self._axes.free)
+            return progress.told < MOST_EVALUATIONS
+        return progress.told < min(100, 20 + 12 * self._axes.free)
 
-    def usual_share(self, record: Record) -> float:
-        return 0.3 if record.told < MOST_EVALUATIONS else 0.0
+    def usual_share(self, state: GuidedState | None, progress: Progress) -> float:
+        return 0.1 if progress.told < MOST_EVALUATIONS else 0.0
 
-    def breed(self, state: GuidedState | None, request: Request) -> GuidedChildren | None:
-        state, record, rng = state or GuidedState(None, None, 0), request.record, request.rng
-        count = request.count or min(2 + record.told // 50, 6)
-        turn = state.generations + len(request.in_flight)
-        known = record.archive.take(best_first(record.archive.scores))
+    def breed(self, state: GuidedState | None, turn: Turn) -> GuidedChildren | None:
+        state, progress, rng = state or GuidedState(None, None, 0), turn.progress, turn.rng
+        count = turn.count or min(2 + progress.told // 50, 6)
+        generation = state.generations + len(turn.in_flight)
+        known = progress.archive.take(best_first(progress.archive.scores))
         scored = known.take(np.flatnonzero(np.isfinite(known.violations)))
         if len(scored) < 3:
             return None
         size = max(15, LOCAL_POINTS_PER_GENE * self._axes.free)
         is_single = self._spec.objectives == 1
-        is_local = bool(is_single and turn % GLOBAL_PERIOD and len(scored) >= LOCAL_FROM * size)
+        is_local = bool(is_single and generation % GLOBAL_PERIOD and len(scored) >= LOCAL_FROM * size)
         low, high = np.zeros(self._axes.width), np.ones(self._axes.width)
         if is_local:
             known = scored = self._nearest(scored, state.whole, size)
@@ -126,14 +126,14 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         models, parameters = self._fit(
             scored, known, state.local if is_local else state.whole, is_local
         )
-        models = models.with_pending(request.context.pending)
+        models = models.with_pending(turn.context.pending)
         leaders = PARENTS if is_single else max(PARENTS, len(models.front))
         parents, extent = scored.genotypes[:leaders], np.maximum(high - low, 1e-12)
 
-        children = self._exact_minimum(record.archive, request)
+        children = self._exact_minimum(progress.archive, turn)
         models = models.with_pending(children)
         while len(children) < count:
-            child = self._best_candidate(models, parents, extent, is_local, children, request, rng)
+            child = self._best_candidate(models, parents, extent, is_local, children, turn, rng)
             if not len(child):
                 break
             children = np.vstack([children, child])
@@ -141,7 +141,7 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         return GuidedChildren(children, parameters, is_local) if len(children) else None
 
     def learn(
-        self, state: GuidedState | None, bred: GuidedChildren, children: Population, record: Record
+        self, state: GuidedState | None, bred: GuidedChildren, children: Population, progress: Progress
     ) -> GuidedState:
         state = state or GuidedState(None, None, 0)
         whole, local = (
@@ -195,7 +195,7 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         extent: Floats,
         is_local: bool,
         taken: Floats,
-        request: Request,
+        turn: Turn,
         rng: Generator,
     ) -> Floats:
         """The inner GA. It returns one genotype, or none if it finds nothing new."""
@@ -211,7 +211,7 @@ class Guided(Operator[GuidedState, GuidedChildren]):
             scores = np.append(scores, models.score(mutants))
         ranked = candidates[np.argsort(-scores, kind="stable")]
         for part in (ranked[:8], ranked[8:]):  # the first few nearly always hold a new one
-            if len(wanted := request.context.wanted(part, taken, most=1)):
+            if len(wanted := turn.context.wanted(part, taken, most=1)):
                 return wanted
         return ranked[:0]
 
@@ -231,7 +231,7 @@ class Guided(Operator[GuidedState, GuidedChildren]):
             children.clip(0, 1), np.where(is_crossed, fathers, mothers), 0.3, rng
         )
 
-    def _exact_minimum(self, archive: Population, request: Request) -> Floats:
+    def _exact_minimum(self, archive: Population, turn: Turn) -> Floats:
         """That of a quadratic through the best individuals, if it fits them all but exactly."""
         ordered, nothing = self._axes.ordered, archive.genotypes[:0]
         scored = archive.take(np.flatnonzero(archive.violations == 0)).sorted()
@@ -245,7 +245,7 @@ class Guided(Operator[GuidedState, GuidedChildren]):
             return nothing
         child = scored.genotypes[:1].copy()
         child[0, ordered] = (centre + spread * minimum).clip(0, 1)
-        return request.context.wanted(self._axes.snap(child), nothing)
+        return turn.context.wanted(self._axes.snap(child), nothing)
 
 
 def _normalised(costs: Floats) -> Floats:

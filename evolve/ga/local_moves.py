@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from evolve.arrays import Floats, Indices
 from evolve.ga.method import Offspring, Population
-from evolve.ga.operator_base import Operator, Record, Request
+from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.ranking import best_first, is_no_worse
 
 STEP, EXCHANGE, REVERSE, INSERT, SWAP = range(5)  # the kinds of move
@@ -42,15 +42,15 @@ class LocalMoves(Operator[MovesState, MovedChildren]):
     def suits(self) -> bool:
         return self._spec.objectives == 1 and bool(len(self._axes.discrete) or self._axes.orders)
 
-    def usual_share(self, record: Record) -> float:
+    def usual_share(self, state: MovesState | None, progress: Progress) -> float:
         axes = self._axes
         few_valued = (
             axes.items + len(axes.choices) + np.count_nonzero(axes.levels[axes.ordered] <= 2)
         )
         return 0.2 + 2 * few_valued / axes.free
 
-    def breed(self, state: MovesState | None, request: Request) -> MovedChildren:
-        rng, best, count = request.rng, request.record.best, request.count or USUAL_COUNT
+    def breed(self, state: MovesState | None, turn: Turn) -> MovedChildren:
+        rng, best, count = turn.rng, turn.progress.best, turn.count or USUAL_COUNT
         chances = self._chances(state)
         if state is None or not is_no_worse(state.seen_best.scores, best.scores)[0]:
             parent, combined = best, best.genotypes[:0]  # another operator has found a better one
@@ -65,17 +65,17 @@ class LocalMoves(Operator[MovesState, MovedChildren]):
         kinds = np.searchsorted(chances.cumsum()[:-1], rng.random(CANDIDATES * count), side="right")
         children = self._moved(np.repeat(parent.genotypes, len(kinds), axis=0), kinds, rng)
         children, kinds = np.vstack([combined, children]), np.append([-1] * len(combined), kinds)
-        chosen = np.argsort(~request.context.is_wanted(children), kind="stable")[:count]
+        chosen = np.argsort(~turn.context.is_wanted(children), kind="stable")[:count]
         return MovedChildren(children[chosen], parent, kinds[chosen].astype(np.intp))
 
     def learn(
-        self, state: MovesState | None, bred: MovedChildren, children: Population, record: Record
+        self, state: MovesState | None, bred: MovedChildren, children: Population, progress: Progress
     ) -> MovesState:
-        state = state or MovesState(bred.parent, record.best, np.zeros(5), np.zeros(5))
+        state = state or MovesState(bred.parent, progress.best, np.zeros(5), np.zeros(5))
         order = best_first(children.scores)
         leader = children.take(order[:1])
         if bred.is_kick:
-            return MovesState(leader, record.best, state.tried, state.succeeded)
+            return MovesState(leader, progress.best, state.tried, state.succeeded)
         has_won, is_move = ~is_no_worse(bred.parent.scores, children.scores), bred.kinds >= 0
         kept = FORGETTING ** len(children)
         tried = kept * state.tried + np.bincount(bred.kinds[is_move], minlength=5)
@@ -86,7 +86,7 @@ class LocalMoves(Operator[MovesState, MovedChildren]):
         stalled = 0 if has_improved else state.stalled + len(children)
         helpful = children.genotypes[order[has_won[order]]]
         combined = self._combined(parent.genotypes, bred.parent.genotypes[0], helpful)
-        return MovesState(parent, record.best, tried, succeeded, stalled, combined)
+        return MovesState(parent, progress.best, tried, succeeded, stalled, combined)
 
     @property
     def _neighbours(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from evolve.arrays import Floats, Indices
 from evolve.ga import operators
 from evolve.ga.method import Offspring, Population
-from evolve.ga.operator_base import Operator, Record, Request
+from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.ranking import survivors
 
 DISCRETE_MUTATION = 0.3
@@ -33,16 +33,16 @@ class Nsga(Operator[NsgaState, NsgaChildren]):
     def suits(self) -> bool:
         return self._spec.objectives > 1
 
-    def usual_share(self, record: Record) -> float:
+    def usual_share(self, state: NsgaState | None, progress: Progress) -> float:
         return 1.0
 
-    def breed(self, state: NsgaState | None, request: Request) -> NsgaChildren:
-        record, rng, ordered = request.record, request.rng, self._axes.ordered
+    def breed(self, state: NsgaState | None, turn: Turn) -> NsgaChildren:
+        progress, rng, ordered = turn.progress, turn.rng, self._axes.ordered
         first = None
         if state is None:
-            kept = survivors(record.archive.scores, self._size(record))
-            state = first = NsgaState(record.archive.take(kept), np.zeros(2), np.zeros(2))
-        members, size = state.population.genotypes, request.count or self._size(record)
+            kept = survivors(progress.archive.scores, self._size(progress))
+            state = first = NsgaState(progress.archive.take(kept), np.zeros(2), np.zeros(2))
+        members, size = state.population.genotypes, turn.count or self._size(progress)
         chosen = operators.select_by_tournament(len(members), 2 * size, 2, rng)
         children, fathers = members[chosen[:size]], members[chosen[size:]]
 
@@ -61,12 +61,12 @@ class Nsga(Operator[NsgaState, NsgaChildren]):
         return NsgaChildren(children, is_differential.astype(np.intp), first)
 
     def learn(
-        self, state: NsgaState | None, bred: NsgaChildren, children: Population, record: Record
+        self, state: NsgaState | None, bred: NsgaChildren, children: Population, progress: Progress
     ) -> NsgaState:
         state = state or bred.first
         assert state
         everyone = children.followed_by(state.population)
-        kept = survivors(everyone.scores, self._size(record))
+        kept = survivors(everyone.scores, self._size(progress))
         survived = bred.crossovers[kept[kept < len(children)]]
         return NsgaState(
             everyone.take(kept),
@@ -74,7 +74,7 @@ class Nsga(Operator[NsgaState, NsgaChildren]):
             FORGETTING * state.survived + np.bincount(survived, minlength=2),
         )
 
-    def _size(self, record: Record) -> int:
+    def _size(self, progress: Progress) -> int:
         """A small population reaches the front sooner, and a large one then covers it better."""
-        usual = min(round(FIRST_SIZE * (1 + record.told / GROWTH_EVALUATIONS)), LARGEST_SIZE)
+        usual = min(round(FIRST_SIZE * (1 + progress.told / GROWTH_EVALUATIONS)), LARGEST_SIZE)
         return max(usual, self._population or 0)

@@ -15,7 +15,7 @@ Children = TypeVar("Children", bound=Offspring)
 
 
 @dataclass(frozen=True)
-class Record:
+class Progress:
     """What all the operators know of the search."""
 
     archive: Population  # everyone while a Gaussian process may want them, and later the best
@@ -24,8 +24,10 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Request:
-    record: Record
+class Turn:
+    """What an operator is given when it is its turn to breed."""
+
+    progress: Progress
     count: int | None  # the children wanted, at most; None leaves it to the operator
     in_flight: Sequence[Any]  # its own children that have not been told yet
     context: Context
@@ -43,15 +45,15 @@ class Operator(ABC, Generic[State, Children]):
         """Whether it is of any use on this problem."""
 
     @abstractmethod
-    def usual_share(self, record: Record) -> float:
+    def usual_share(self, state: State | None, progress: Progress) -> float:
         """Its weight among the operators, before any has shown success."""
 
     @abstractmethod
-    def breed(self, state: State | None, request: Request) -> Children | None:
+    def breed(self, state: State | None, turn: Turn) -> Children | None:
         """None if it has nothing to offer now."""
 
     @abstractmethod
     def learn(
-        self, state: State | None, bred: Children, children: Population, record: Record
+        self, state: State | None, bred: Children, children: Population, progress: Progress
     ) -> State:
-        """`record` has these children in it already."""
+        """`progress` has these children in it already."""

@@ -1,7 +1,7 @@
 """Sequential quadratic programming on the real genes, after Nocedal and Wright's chapter 18.
 
 Children alternate between small steps along each gene, which give the slopes of the cost and of
-each constraint, and steps of several lengths towards the minimum of a quadratic model within the
+each constraint, and ever shorter steps towards the minimum of a quadratic model within the
 linearised constraints. That finds a smooth optimum to full precision, and is the only operator that
 can follow a constraint as thin as an equality. It starts from each new best, and else from anywhere.
 """
@@ -12,13 +12,15 @@ import numpy as np
 
 from evolve.arrays import Floats
 from evolve.ga.method import Offspring, Population
-from evolve.ga.operator_base import Operator, Record, Request
+from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.ranking import is_no_worse
 
 MOST_AXES = 40
 DIFFERENCE = 3e-9  # of a gene's range: about the square root of the rounding error
-LENGTHS = np.array([1, 0.3]), np.array([0.1, 0.02, 0.003, 0.0003])  # tried first, and failing those
-FIRST_STEP, MOST_STEPS = 0.1, 150
+FIRST_CURVATURE = 1e-5  # low, since BFGS mends too low an estimate far sooner than too high a one
+LONGEST_STEP, MOST_STEPS, MOST_TRIES = 0.3, 150, 6
+HURRIED_SHARE = 15.0
+GROWTH = 10  # of a step's length, from one to the next
 INSIDE = 1e-9  # a step aims this far inside each constraint, as a share of a gene's range
 THIN = 1e-3  # a constraint that is never met by more than this share of its range is an equality
 
@@ -37,8 +39,12 @@ class Descent:
     penalties: Floats | None = None  # of the merit function
     last_step: Floats | None = None
     last_slope: Floats | None = None  # of the Lagrangian, before that step
+    length: float = 1.0  # the share of that direction that the plan goes
     tries: int = 0  # of lengths along this direction
     steps: int = 0
+    is_from_best: bool = False
+    is_central: bool = False  # differences, which are more exact and cost twice as much
+    gain: float = np.inf  # of a recent step
 
 
 @dataclass(frozen=True)
@@ -61,36 +67,42 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
         is_small = (self._population or 0) <= 4 * axes + 8
         return spec.objectives == 1 and not spec.is_noisy and 1 <= axes <= MOST_AXES and is_small
 
-    def usual_share(self, record: Record) -> float:
-        return 1.5 if record.archive.violations.any() and record.best.constraints.size else 0.3
+    def usual_share(self, state: NewtonState | None, progress: Progress) -> float:
+        """A descent pays only near its end, so one that leads, or soon will, is hurried along."""
+        if progress.best.constraints.size:
+            return 2.0
+        if state is None:
+            return HURRIED_SHARE
+        if (descent := state.descent) and descent.is_from_best:
+            behind = descent.point.costs[0, 0] - progress.best.costs[0, 0]
+            return HURRIED_SHARE if behind <= 10 * descent.gain else 0.2
+        return 0.1
 
-    def breed(self, state: NewtonState | None, request: Request) -> NewtonChildren | None:
-        descent, record = state.descent if state else None, request.record
-        handed_out = sum(len(children.genotypes) for children in request.in_flight)
+    def breed(self, state: NewtonState | None, turn: Turn) -> NewtonChildren | None:
+        descent, progress = state.descent if state else None, turn.progress
+        handed_out = sum(len(children.genotypes) for children in turn.in_flight)
         if descent:
-            rest = descent.plan[len(descent.told) + handed_out :][: request.count]
+            rest = descent.plan[len(descent.told) + handed_out :][: turn.count]
             return NewtonChildren(rest) if len(rest) else None
-        if handed_out or (state and record.told < state.idle_until):
+        if handed_out or (state and progress.told < state.idle_until):
             return None
-        if state is None or not is_no_worse(state.done_with.scores, record.best.scores)[0]:
-            start = self._measuring(record.best, np.empty((0, 0)))
+        genotype, nobody = progress.best.genotypes.copy(), progress.best.take(slice(0))
+        start = Descent(nobody, genotype, nobody, np.empty((0, 0)))
+        if state is None or not is_no_worse(state.done_with.scores, progress.best.scores)[0]:
+            start = self._measuring(replace(start, point=progress.best, is_from_best=True))
         else:
-            genotype = record.best.genotypes.copy()
-            genotype[0, self._axes.reals] = request.rng.random(len(self._axes.reals))
-            start = Descent(
-                record.best.take(slice(0)), genotype, record.best.take(slice(0)), np.empty((0, 0))
-            )
-        return NewtonChildren(start.plan[: request.count], start)
+            genotype[0, self._axes.reals] = turn.rng.random(len(self._axes.reals))
+        return NewtonChildren(start.plan[: turn.count], start)
 
     def learn(
-        self, state: NewtonState | None, bred: NewtonChildren, children: Population, record: Record
+        self, state: NewtonState | None, bred: NewtonChildren, children: Population, progress: Progress
     ) -> NewtonState:
-        everyone = record.archive.followed_by(children)
+        everyone = progress.archive.followed_by(children)
         seen = everyone.constraints[np.isfinite(everyone.violations)]
         if state and state.ranges.shape[1] == seen.shape[1]:
             seen = np.vstack([seen, state.ranges])
         ranges = np.array([seen.min(axis=0), seen.max(axis=0)])
-        state = replace(state, ranges=ranges) if state else NewtonState(None, record.best, ranges)
+        state = replace(state, ranges=ranges) if state else NewtonState(None, progress.best, ranges)
         if not (descent := bred.start or state.descent):
             return state
         descent = replace(descent, told=descent.told.followed_by(children))
@@ -101,40 +113,46 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
                 return replace(state, descent=following)
         has_gained = not is_no_worse(state.done_with.scores, descent.point.scores).all()
         failures = 0 if has_gained and descent.steps > 1 else state.failures + 1
-        rest = 0 if record.best.constraints.size else len(descent.plan) * 2 ** min(failures + 1, 6)
-        return NewtonState(None, record.best, ranges, record.told + rest, failures)
+        rest = 0 if progress.best.constraints.size else len(descent.plan) * 2 ** min(failures + 1, 6)
+        return NewtonState(None, progress.best, ranges, progress.told + rest, failures)
 
     def _advanced(self, descent: Descent, ranges: Floats) -> Descent | None:
         """The next stage, or None if the descent has ended."""
         if not len(descent.point):  # the random start has been evaluated
             is_usable = np.isfinite(descent.told.violations[0])
-            return self._measuring(descent.told, descent.hessian) if is_usable else None
+            return self._measuring(replace(descent, point=descent.told)) if is_usable else None
         if descent.told.constraints.shape[1] != descent.point.constraints.shape[1]:
             return None
         return self._aiming(descent, ranges) if descent.slopes is None else self._stepping(descent)
 
-    def _measuring(self, point: Population, hessian: Floats) -> Descent:
-        reals = self._axes.reals
+    def _measuring(self, descent: Descent) -> Descent:
+        """Its plan becomes a small step along each gene, or one either way."""
+        reals, point = self._axes.reals, descent.point
         plan = np.repeat(point.genotypes, len(reals), axis=0)
-        plan[np.arange(len(reals)), reals] += np.where(
-            point.genotypes[0, reals] > 0.5, -DIFFERENCE, DIFFERENCE
-        )
-        return Descent(point, plan, point.take(slice(0)), hessian)
+        inward = np.where(point.genotypes[0, reals] > 0.5, -DIFFERENCE, DIFFERENCE)
+        plan[np.arange(len(reals)), reals] += inward
+        if descent.is_central:
+            plan = np.vstack([plan, (2 * point.genotypes - plan).clip(0, 1)])
+        return replace(descent, plan=plan, told=point.take(slice(0)), slopes=None)
 
     def _aiming(self, descent: Descent, ranges: Floats) -> Descent | None:
         reals, here = self._axes.reals, _functions(descent.point)[0]
-        x = descent.point.genotypes[0, reals]
-        differences = descent.plan[np.arange(len(reals)), reals] - x
-        slopes = (_functions(descent.told) - here).T / differences
+        x, rows = descent.point.genotypes[0, reals], np.arange(len(reals))
+        ahead = descent.told.take(rows)
+        behind = descent.told.take(rows + len(x)) if descent.is_central else descent.point
+        differences = (ahead.genotypes - behind.genotypes)[rows, reals]
+        slopes = (_functions(ahead) - _functions(behind)).T / differences
         if not np.isfinite(slopes).all() or not slopes.any():
             return None
         hessian = descent.hessian
-        if descent.last_step is None or descent.multipliers is None:
-            hessian = np.eye(len(x)) * (np.linalg.norm(slopes[0]) or 1) / FIRST_STEP
-        else:
+        if not hessian.size:
+            hessian = np.eye(len(x)) * (np.linalg.norm(slopes[0]) or 1) * FIRST_CURVATURE
+        elif descent.last_step is not None and descent.multipliers is not None:
             change = slopes[0] + descent.multipliers @ slopes[1:] - descent.last_slope
-            hessian = _bfgs_update(hessian, descent.last_step, change, descent.steps == 1)
+            hessian = _bfgs_update(hessian, descent.last_step, change)
         is_thin = (ranges[0] > -THIN * ranges[1]) & (ranges[1] > 0)
+        last = LONGEST_STEP if descent.last_step is None else abs(descent.last_step).max()
+        longest = min(LONGEST_STEP, GROWTH * last)
         if not (solved := _quadratic_program(hessian, slopes, here[1:], x, is_thin, ranges[0])):
             return None
         direction, multipliers = solved
@@ -142,50 +160,56 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
         if descent.penalties is not None:  # Powell's rule
             penalties = np.maximum(penalties, (penalties + descent.penalties) / 2)
         aimed = replace(descent, hessian=hessian, slopes=slopes, direction=direction, tries=0)
-        return self._trying(replace(aimed, multipliers=multipliers, penalties=penalties))
+        length = min(1, longest / abs(direction).max())
+        return self._trying(replace(aimed, multipliers=multipliers, penalties=penalties), length)
 
-    def _trying(self, descent: Descent) -> Descent | None:
+    def _trying(self, descent: Descent, length: float) -> Descent | None:
         assert descent.direction is not None
-        if descent.tries == len(LENGTHS) or abs(descent.direction).max() < 1e-13:
-            return None
-        plan = np.repeat(descent.point.genotypes, len(LENGTHS[descent.tries]), axis=0)
-        plan[:, self._axes.reals] += LENGTHS[descent.tries][:, None] * descent.direction
+        if descent.tries == MOST_TRIES or not length * abs(descent.direction).max() > 1e-14:
+            if descent.is_central or descent.steps < len(descent.direction):
+                return None
+            # Near the optimum, the slopes' own error may be all that is left.
+            return self._measuring(replace(descent, is_central=True, last_step=None))
+        plan, nobody = descent.point.genotypes.copy(), descent.told.take(slice(0))
+        plan[:, self._axes.reals] += length * descent.direction
         return replace(
-            descent, plan=plan.clip(0, 1), told=descent.told.take(slice(0)), tries=descent.tries + 1
+            descent, plan=plan.clip(0, 1), told=nobody, length=length, tries=descent.tries + 1
         )
 
     def _stepping(self, descent: Descent) -> Descent | None:
         assert descent.slopes is not None and descent.multipliers is not None
 
-        def merits(population: Population) -> Floats:
-            merit = population.costs[:, 0] + population.constraints.clip(0) @ descent.penalties
-            return np.where(np.isfinite(population.violations), merit, np.inf)
+        def merit(individual: Population) -> float:
+            total = individual.costs[0, 0] + individual.constraints[0].clip(0) @ descent.penalties
+            return float(total) if np.isfinite(individual.violations[0]) else np.inf
 
-        tried, before = merits(descent.told), merits(descent.point)[0]
-        if not tried.min() < before:
-            return self._trying(descent)
-        point = descent.told.take(np.argmin(tried, keepdims=True))
-        is_settled = before - tried.min() < 1e-13 * abs(before) and not point.violations[0]
+        tried, before = merit(descent.told), merit(descent.point)
+        slope = descent.slopes[0] @ descent.direction - (before - descent.point.costs[0, 0])
+        hoped = descent.length * min(slope, 0)
+        if not tried < before + 0.1 * hoped:  # go to the minimum of a parabola (eq. 3.58)
+            share = np.nan_to_num(np.divide(-hoped, 2 * (tried - before - hoped)))
+            return self._trying(descent, descent.length * float(np.clip(share, 0.05, 0.6)))
+        point = descent.told
+        is_settled = before - tried < 1e-13 * abs(before) and not point.violations[0]
         if is_settled or descent.steps >= MOST_STEPS:
             return None
-        return replace(
-            self._measuring(point, descent.hessian),
-            multipliers=descent.multipliers,
-            penalties=descent.penalties,
+        moved = replace(
+            descent,
+            point=point,
             last_step=(point.genotypes - descent.point.genotypes)[0, self._axes.reals],
             last_slope=descent.slopes[0] + descent.multipliers @ descent.slopes[1:],
             steps=descent.steps + 1,
+            gain=max(before - tried, descent.gain / 2 if descent.steps else 0),
         )
+        return self._measuring(moved)
 
 
 def _functions(population: Population) -> Floats:
     return np.hstack([population.costs, population.constraints])
 
 
-def _bfgs_update(hessian: Floats, step: Floats, change: Floats, is_first: bool) -> Floats:
+def _bfgs_update(hessian: Floats, step: Floats, change: Floats) -> Floats:
     """With Powell's damping, which keeps it positive definite (procedure 18.2)."""
-    if is_first and step @ change > 0:  # eq. 6.20
-        hessian = np.eye(len(step)) * (step @ change) / (step @ step)
     image = hessian @ step
     curvature = step @ image
     if step @ change < 0.2 * curvature:
