@@ -15,13 +15,21 @@ given with `--set` to the working directory.
 GENES = """\
 | gene | meaning |
 |---|---|
-| `{ type = "float", low = -5, high = 5 }` | A real number. `log = true` gives each decade an equal share |
+| `{ type = "float", low = -5, high = 5 }` | A real number |
 | `{ type = "int", low = 2, high = 9 }` | An integer, both ends included |
 | `{ type = "choice", options = ["steel", "titanium"] }` | One of the options |
+| `{ type = "permutation", items = 20 }` | An order of 0 to 19, or of a list of items |
 | `3`, `0.5` or `"steel"` | Pinned to that value |
 
-A built-in problem has genes of its own, which this section pins or bounds anew. A run with every
-gene pinned is one evaluation.
+| further key | for | meaning |
+|---|---|---|
+| `log = true` | float, int | Each decade gets an equal share. `low` must be above 0 |
+| `step = 0.25` | float, int | Only `low`, `low + step` and so on, up to `high`. Not with `log` |
+| `ordered = true` | choice | Neighbouring options are alike, as sizes are |
+| `when = { optimizer = "sgd" }` | float, int, choice | [Active](objectives.md#conditions-and-rules) only if each named gene has that value, or one of a list |
+
+A built-in problem has genes of its own, which this section pins or bounds anew; they take no
+`when`. A run with every gene pinned is one evaluation.
 """
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 

@@ -36,6 +36,8 @@ from evolve.ga.options import (
 
 LARGEST_INTEGER = 2**52  # rows are float64
 MOST_ITEMS = 100_000
+SEVERAL_VALUES = (list, tuple, range, Set, np.ndarray)  # as a `when` may give them
+STEP_TOLERANCE = 1e-9  # the share of a step that is put down to rounding
 
 
 class GeneError(InputError):
@@ -124,8 +126,8 @@ class PlainGene(Gene):
     def to_config(self) -> dict[str, Any]:
         arguments = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
         lists = {k: list(map(to_json, v)) for k, v in arguments.items() if isinstance(v, tuple)}
-        if self.when:
-            arguments["when"] = {name: _conditions_to_json(own) for name, own in self.when.items()}
+        conditions = {name: _conditions_to_json(own) for name, own in (self.when or {}).items()}
+        arguments["when"] = conditions or None
         given = {name: value for name, value in arguments.items() if value is not None}
         return {**given, **lists, "type": self.type}
 
@@ -171,11 +173,10 @@ class Float(PlainGene):
 
     @cached_property
     def count(self) -> float:
-        if self.step:  # in decimal, where 0.3 / 0.1 is 3
-            low, high, step = (
-                Fraction(repr(number)) for number in (self.low, self.high, self.step)
-            )
-            return (high - low) // step + 1
+        if self.step:
+            low, high, step = (Fraction(repr(own)) for own in (self.low, self.high, self.step))
+            # In decimal, 0.3 / 0.1 is 3. The tolerance is for a step that was computed, as 1 / 15.
+            return math.floor((high - low) / step + Fraction(STEP_TOLERANCE)) + 1
         return 1 if self.low == self.high else math.inf
 
     @property
@@ -207,12 +208,14 @@ class Float(PlainGene):
         return column
 
     def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
-        if not (isinstance(value, Real) and self.low <= float(value) <= self.high):
+        slack = STEP_TOLERANCE * (self.step or 0)
+        if not (isinstance(value, Real) and self.low - slack <= float(value) <= self.high + slack):
             raise ValueError(f"{value!r} is not a number from {self.low} to {self.high}")
         number = np.array(float(value))
         if self.step:
-            number = self._on_grid(np.rint((number - self.low) / self.step))
-            if abs(number - float(value)) > 1e-9 * self.step:
+            steps = np.rint((number - self.low) / self.step)
+            number = self._on_grid(np.minimum(steps, self.count - 1))
+            if abs(number - float(value)) > slack:
                 raise ValueError(f"{value!r} is not {self.low} plus a multiple of {self.step}")
         return self.coordinates(number), number
 
@@ -226,11 +229,13 @@ class Float(PlainGene):
     def _on_grid(self, steps: Floats) -> Floats:
         """Rounded to the decimals that the user wrote, so that three steps of 0.1 give 0.3."""
         assert self.step
-        decimals = max(
-            -int(Decimal(repr(own)).as_tuple().exponent) for own in (self.low, self.step)
-        )
+        decimals = max(-int(Decimal(repr(x)).as_tuple().exponent) for x in (self.low, self.step))
         numbers = self.low + steps * self.step
-        return np.clip(numbers.round(decimals) if decimals < 23 else numbers, self.low, self.high)
+        # Rounding scales by a power of ten, which must leave both that and the result exact.
+        if 0 < decimals < 23 and max(-self.low, self.high) * 10**decimals < LARGEST_INTEGER:
+            numbers = numbers.round(decimals)
+        is_last = (steps > 0) & (numbers > self.high - STEP_TOLERANCE * self.step)
+        return np.where(is_last, self.high, numbers)
 
 
 @dataclass(frozen=True)
@@ -280,9 +285,8 @@ class Int(PlainGene):
 
     def coordinates(self, numbers: Floats) -> Floats:
         if self.log:
-            return np.log(numbers / (self.low - 0.5)) / math.log(
-                (self.high + 0.5) / (self.low - 0.5)
-            )
+            low, high = self.low - 0.5, self.high + 0.5
+            return np.log(numbers / low) / math.log(high / low)
         return ((numbers - self.low) / (self.step or 1) + 0.5) / self.count
 
     def value(self, numbers: Any) -> int:
@@ -473,11 +477,10 @@ def _check_arguments(
     if keywords.keys() - names:
         raise GeneError(gene, f"it takes only {', '.join(names)}")
     if len(arguments) > len(positional):
-        raise GeneError(
-            gene,
-            f"after {', '.join(positional)}, name each argument: {', '.join(names[len(positional) :])}",
-        )
-    if not isinstance(keywords.get("when") or {}, Mapping):
+        others = ", ".join(names[len(positional) :])
+        rest = f"name each argument: {others}" if others else "it takes nothing"
+        raise GeneError(gene, f"after {', '.join(positional)}, {rest}")
+    if not isinstance(keywords.get("when"), Mapping | None):
         raise GeneError(gene, 'give a dict, as in {"optimizer": "sgd"}', "when")
     for field in own[len(arguments) :]:
         if field.default is MISSING and field.name not in keywords:
@@ -520,10 +523,11 @@ def _check_range(gene: Float | Int) -> None:
 
 
 def _conditions_to_json(given: Any) -> Any:
-    is_list = isinstance(given, list | range | Set)
-    return (
-        [to_json(from_numpy(value)) for value in given] if is_list else to_json(from_numpy(given))
-    )
+    if not isinstance(given, SEVERAL_VALUES):
+        return to_json(from_numpy(given))
+    values = [to_json(from_numpy(value)) for value in given]
+    # A set's order differs between processes, and a stored run must match when it is continued.
+    return sorted(values, key=repr) if isinstance(given, Set) else values
 
 
 def _options(gene: type[Gene], given: Any, argument: str) -> tuple[Any, ...]:

@@ -70,7 +70,7 @@ def index_of(value: Any, options: Sequence[Any]) -> int | None:
     """The very object is looked for first, since True == 1 == 1.0."""
     matches = (
         (option is value for option in options),
-        (repr(option) == repr(value) for option in options),
-        ((option == value) is True for option in options),
+        (repr(from_numpy(option)) == repr(from_numpy(value)) for option in options),
+        ((from_numpy(option) == from_numpy(value)) is True for option in options),
     )
     return next((i for found in matches for i, is_match in enumerate(found) if is_match), None)

@@ -1,18 +1,19 @@
 """A search space: named genes in order, and the conversions between an individual's three forms."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from itertools import accumulate, product
+from itertools import accumulate, permutations
 from typing import Any, Self
 
 import numpy as np
 
-from evolve.arrays import Floats
+from evolve.arrays import Flags, Floats
 from evolve.errors import InputError
 from evolve.ga.dependent_genes import When
-from evolve.ga.genes import GENE_TYPES, Float, Gene, Permutation, PlainGene, between
+from evolve.ga.genes import GENE_TYPES, SEVERAL_VALUES, Float, Gene, Permutation, PlainGene, between
+from evolve.ga.options import from_numpy, index_of
 
 BISECTIONS = 53  # the bits of a float64
 MOST_LISTED = 50_000
@@ -42,13 +43,17 @@ class Space:
         self._others = [name for name in genes if name not in linear]
         self._readers = [(n, self.columns[n], gene.value) for n, gene in self.plain_genes.items()]
 
-        self._conditions = [
-            (name, parent, self._numbers_of(name, parent, wanted))
+        # For each gene, after those that it names: the numbers that each of those must have.
+        self._conditions = {
+            name: {
+                parent: self._numbers_of(name, parent, wanted)
+                for parent, wanted in (self.plain_genes[name].when or {}).items()
+            }
             for name in self._parents_first()
-            for parent, wanted in (self.plain_genes[name].when or {}).items()
-        ]
+        }
+        self._refuse_never_active()
         self.has_conditions = bool(self._conditions) or any(
-            isinstance(g, When) for g in genes.values()
+            isinstance(gene, When) for gene in genes.values()
         )
 
     @classmethod
@@ -114,7 +119,7 @@ class Space:
             for name, gene in self.plain_genes.items():
                 place = index, self.columns[name]
                 try:
-                    if name in individual:
+                    if name in individual and not _is_blank(individual[name], gene):
                         genotype, numbers = gene.encode(individual[name])
                     elif gene.count == 1:
                         genotype, numbers = 0.0, gene.decode(np.zeros(1), {})
@@ -130,25 +135,44 @@ class Space:
         return genotypes, rows + 0.0
 
     def every_row(self) -> Floats | None:
-        """Each different individual, if there are few enough to list and none has an order."""
-        if (
-            self.size > MOST_LISTED
-            or self.width > len(self.genes)
-            or self.genes != self.plain_genes
-        ):
+        """Each different individual, if there are few enough to list."""
+        if any(gene is not gene.plain for gene in self.genes.values()):
             return None
-        levels = [
-            gene.coordinates(np.arange(gene.count) + gene.decode(np.zeros(1), {}))
-            if gene.is_logarithmic
-            else (np.arange(gene.count) + 0.5) / gene.count
-            for gene in self.plain_genes.values()
-        ]
-        rows = self.decode(np.array(list(product(*levels))))
-        return rows[np.unique(rows.view(np.uint64), axis=0, return_index=True)[1]]
+        rows = np.full((1, self.width), np.nan)
+        # A gene multiplies only the rows where it is active, so many branches are still few rows.
+        for name in [*(n for n in self.genes if n not in self._conditions), *self._conditions]:
+            gene, is_active = self.plain_genes[name], self._is_active(name, rows)
+            if int(is_active.sum()) * gene.count + int((~is_active).sum()) > MOST_LISTED:
+                return None
+            numbers = _every_number(gene)
+            branches = rows[is_active].repeat(len(numbers), axis=0)
+            branches[:, self.columns[name]] = np.concatenate([numbers] * int(is_active.sum()))
+            rows = np.vstack([rows[~is_active], branches])
+        return rows + 0.0
+
+    def _is_active(self, name: str, rows: Floats) -> Flags:
+        is_active = np.ones(len(rows), bool)
+        for parent, numbers in self._conditions.get(name, {}).items():
+            is_active &= np.isin(rows[:, self.columns[parent]], numbers)
+        return is_active
 
     def _blank_inactive(self, rows: Floats) -> None:
-        for name, parent, numbers in self._conditions:
-            rows[~np.isin(rows[:, self.columns[parent]], numbers), self.columns[name]] = np.nan
+        for name in self._conditions:
+            rows[~self._is_active(name, rows), self.columns[name]] = np.nan
+
+    def _refuse_never_active(self) -> None:
+        """A gene needs all that its parents need too, and those needs may contradict each other."""
+        needs: dict[str, dict[str, Floats]] = {}
+        for name, conditions in self._conditions.items():
+            own = needs[name] = dict(conditions)
+            for parent in conditions:
+                for other, numbers in needs.get(parent, {}).items():
+                    own[other] = np.intersect1d(own.get(other, numbers), numbers)
+                    if not len(own[other]):
+                        raise InputError(
+                            f"genes.{name}.when: it can never hold, since {parent!r} is active "
+                            f"only for other values of {other!r}."
+                        )
 
     def _parents_first(self) -> list[str]:
         """The genes that have conditions, each after those that it names."""
@@ -156,27 +180,41 @@ class Space:
         try:
             return [name for name in TopologicalSorter(parents).static_order() if name in parents]
         except CycleError as error:
-            raise InputError(
-                f"genes: `when` goes round in a circle: {', '.join(error.args[1])}."
-            ) from None
+            circle = " needs ".join(reversed(error.args[1]))
+            raise InputError(f"genes: `when` goes round in a circle: {circle}.") from None
 
     def _numbers_of(self, name: str, parent: str, wanted: Any) -> Floats:
         """Of the parent's values in a condition: one value, or a list of them."""
-        gene = self.plain_genes.get(parent)
-        if gene is None or gene.count == math.inf or isinstance(gene, Permutation):
-            fault = (
-                "there is no gene" if gene is None else "it needs a choice or an integer, unlike"
+        if (gene := self.plain_genes.get(parent)) is None:
+            raise InputError(f"genes.{name}.when: there is no gene {parent!r}.")
+        if gene.count == math.inf or isinstance(gene, Permutation):
+            raise InputError(
+                f"genes.{name}.when: {parent!r} is not a choice, an integer or a stepped float."
             )
-            raise InputError(f"genes.{name}.when: {fault} {parent!r}.")
-        with suppress(ValueError):
+        with suppress(ValueError):  # an option may itself be a list
             return np.array([gene.encode(wanted)[1]])
+        listed = list(wanted) if isinstance(wanted, SEVERAL_VALUES) else [wanted]
+        if not listed:
+            raise InputError(f"genes.{name}.when: for {parent}, give at least one value.")
         try:
-            listed = (
-                wanted if isinstance(wanted, list | tuple | range | Set) and wanted else [wanted]
-            )
-            return np.array([gene.encode(value)[1] for value in listed])
+            return np.array([gene.encode(from_numpy(value))[1] for value in listed])
         except ValueError as error:
             raise InputError(f"genes.{name}.when: for {parent}, {error}.") from None
 
     def _by_name(self, rows: Floats) -> dict[str, Floats]:
         return {name: rows[:, column] for name, column in self.columns.items()}
+
+
+def _is_blank(value: Any, gene: PlainGene) -> bool:
+    """Whether it is an empty cell of a table, as a gene has where it is inactive."""
+    is_empty = value is None or (isinstance(value, float) and math.isnan(value))
+    return is_empty and bool(gene.when) and index_of(value, getattr(gene, "options", ())) is None
+
+
+def _every_number(gene: PlainGene) -> Floats:
+    if gene.width > 1:
+        return np.array(list(permutations(range(gene.width))), float)
+    places = np.arange(gene.count)
+    if gene.is_logarithmic:  # consecutive integers, or one pinned number
+        return gene.decode(np.zeros(1), {}) + places
+    return np.unique(gene.decode((places + 0.5) / gene.count, {}))

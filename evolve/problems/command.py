@@ -172,11 +172,8 @@ class CommandProblem(ObjectiveProblem):
         with tempfile.TemporaryDirectory(prefix="evolve", ignore_cleanup_errors=True) as folder:
             scratch = Path(folder, "scratch")
             given = self._copy_files_in(scratch, genes)
-            values = {
-                **dict.fromkeys(self.space.genes, ""),
-                "seed": seed,
-                **genes,
-            }  # inactive: empty
+            # An inactive gene's placeholder is left empty.
+            values = {"seed": seed} | dict.fromkeys(self.space.genes, "") | genes
             words = [_filled(word, values) for word in self._settings.command]
             programs = self._programs
             if from_snapshot:

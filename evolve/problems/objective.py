@@ -1,6 +1,7 @@
 """What the problems that run the user's own code have in common."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,11 +15,7 @@ from evolve.ga.method import ProblemSpec
 from evolve.ga.options import from_numpy, to_json
 from evolve.ga.space import Space
 from evolve.problems.base import Problem, ProblemSettings
-from evolve.problems.python_code import (
-    PythonFunction,
-    moved_function,
-    named_function,
-)
+from evolve.problems.python_code import PythonFunction, moved_function, named_function
 from evolve.sandbox.files import FileBundle, SnapshotImporter
 from evolve.settings import FilePath, Names
 
@@ -34,9 +31,9 @@ class ObjectiveSettings(ProblemSettings):
     noisy: bool = False
     """The value is random: nothing is cached, and the leaders are judged on repeats."""
     start: list[dict[str, StartValue]] = []
-    """Individuals for the first generation, each with a value for every gene."""
+    """Individuals for the first generation, each with a value for every active gene."""
     require: PythonFunction | None = None
-    """A cheap rule on the genes, as `file.py:name`. Only individuals that it allows are evaluated."""
+    """A cheap rule on the genes, as `file.py:name`. Only those that it allows are evaluated."""
     files: Names = ()
     """Files, folders or patterns that the evaluation reads."""
     directory: FilePath = Field(Path(), validate_default=True)
@@ -78,7 +75,8 @@ class ObjectiveSettings(ProblemSettings):
 
         def is_allowed(genes: dict[str, Any]) -> object:
             try:
-                answer = function(genes)
+                with chdir(named.directory) if named else nullcontext():  # as an objective does
+                    answer = function(genes)
             except Exception as error:
                 raise RunFailed(f"problem.require failed for {genes}: {cause_of(error)}") from None
             if not isinstance(answer, bool | np.bool_):
