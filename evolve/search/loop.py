@@ -3,8 +3,9 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from evolve.errors import RunFailed
 from evolve.evaluation import NOT_FINITE, Batch, Evaluated
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 # How long to look for a first finite value. An infinity means "not here", but NaN may be a mistake.
 MOST_INFINITIES, MOST_NANS = 100_000, 300
+MOST_ERRORS = 10  # a first generation may be so small that all of it fails by chance
 
 
 class Search:
@@ -48,6 +50,7 @@ class Search:
         self._waiting: dict[int, int] = {}  # by open generation: results that are still to come
         self._submitted: dict[int, int] = {}  # likewise: the results that there will be in all
         self._busy_seconds, self._clock_zero = 0.0, time.monotonic() - shown.seconds
+        self._first_cause: str | None = None  # in full, where the totals keep only a summary
         told = [engine.told(number) for number in engine.open_generations]
         self._has_success = bool(shown.best) or any(len(part.ranking) for part in told)
         labels = (note.get("score_label") for part in told for note in part.notes.values())
@@ -134,8 +137,10 @@ class Search:
         self.shown, self.shown_open = replace(self._engine.totals, seconds=self._seconds), []
         self._files.keep_if_best(self.shown.best)
         self._recorder.save_closed(generation, self.shown, self._engine.state)
-        if not self._has_success and not self._is_worth_looking():
-            raise self._nothing_succeeded(generation)
+        if not self._has_success:
+            self._first_cause = self._first_cause or next(_causes(generation), None)
+            if not self._is_worth_looking():
+                raise self._nothing_succeeded(generation)
 
     def _reason_to_stop(self, oldest: int, listeners: Sequence[Listener]) -> StopReason | None:
         engine, stop = self._engine, self._stop
@@ -204,10 +209,14 @@ class Search:
         if 2 * infinities > self.shown.failures:
             return self.shown.evaluations < MOST_INFINITIES
         has_nan = any(cause.endswith(NOT_FINITE) for cause in causes)
-        return has_nan and self.shown.evaluations < MOST_NANS
+        return self.shown.evaluations < (MOST_NANS if has_nan else MOST_ERRORS)
 
     def _nothing_succeeded(self, latest: Generation) -> RunFailed:
-        causes = [note["cause"] for note in latest.notes.values()] + list(self.shown.causes)
+        cause = self._first_cause or next(chain(_causes(latest), self.shown.causes), "")
         is_first = self.shown.generations <= 1
         who = "of the first generation" if is_first else f"of the {self.shown.evaluations:,} tried"
-        return RunFailed(f"Every individual {who} failed.\nThe first: {next(iter(causes), '')}")
+        return RunFailed(f"Every individual {who} failed.\nThe first: {cause}")
+
+
+def _causes(generation: Generation) -> Iterator[str]:
+    return (note["cause"] for note in generation.notes.values())

@@ -74,7 +74,7 @@ def make_interrupted():
 
 def make_failed():
     with pytest.raises(evolve.RunFailed):
-        evolve.minimize(lambda genes: troubled({MARKUP: 3}), GENES, out="run")
+        evolve.minimize(lambda genes: troubled({MARKUP: 3}), GENES, out="run", population=12)
 
 
 # How to make each kind of run, and what its page must say or picture.

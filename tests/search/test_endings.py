@@ -37,6 +37,20 @@ def test_the_search_keeps_looking_for_a_small_allowed_region(seed, outside):
     assert evolve.minimize(f, SQUARE, evaluations=600, seed=seed).value < 1e-3
 
 
+@pytest.mark.parametrize("population", [None, 1])
+def test_a_small_first_generation_may_fail_by_chance(population):
+    calls = []
+
+    def f(g):
+        calls.append(g)
+        assert len(calls) > 5
+        return bowl(g)
+
+    assert evolve.minimize(f, SQUARE, evaluations=12, population=population).failures == 5
+    with pytest.raises(evolve.RunFailed, match=r"(?s)of the 1[0-2] tried failed.*Traceback"):
+        evolve.minimize(lambda g: 1 / 0, SQUARE, population=population)
+
+
 def test_a_search_that_finds_no_finite_value_fails_at_its_budget():
     with pytest.raises(evolve.RunFailed, match=r"(?s)of the 100 tried failed.*returned inf"):
         evolve.minimize(lambda g: math.inf, SQUARE, evaluations=100)
