@@ -21,6 +21,7 @@ COST_MARGIN = 4  # standard errors: of the many that are tried, some will be luc
 CONSTRAINT_MARGIN = 1.645  # standard errors by which a constraint must be met: 95%, one-sided
 TARGET_MARGIN = 2  # standard errors by which `stop.value` must be reached
 LEAST_REPEATS = 5  # before a mean can end the search, or vouch for a noisy constraint
+SETTLED_REPEATS = 5  # of the best so far, for each that a challenger needs, up to `LEAST_REPEATS`
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,13 @@ class Estimates:
         return _violations_with_margin(self.means[:, 1:], self.errors[:, 1:])
 
     def best_first(self) -> Indices:
-        """Standard errors are added, so that the best needs evidence."""
-        is_unproven = self.variances[1:].any() & (self.counts < LEAST_REPEATS)
+        """Standard errors are added, so that the best needs evidence.
+
+        They say nothing of rare luck, so one repeat cannot unseat a best that has lasted, which
+        is in the first row. While the best changes quickly, one is enough.
+        """
+        needed = min(LEAST_REPEATS, self.counts[:1].sum() // SETTLED_REPEATS)
+        is_unproven = self.counts < (LEAST_REPEATS if self.variances[1:].any() else needed)
         costs = self.means[:, 0] + COST_MARGIN * self.errors[:, 0]
         return np.lexsort((costs, is_unproven, self.violations))
 
