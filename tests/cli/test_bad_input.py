@@ -34,7 +34,7 @@ FILES = {
         ("run command.toml", "problem.patern: no such key. Did you mean pattern?"),
         ("run typo.toml", "ga.populaton: no such key. Did you mean population?"),
         ("run flat.toml", "Did you mean stop.generations?"),
-        ("run --set ga.population=1", "ga.population: should be greater than or equal to 4, not 1"),
+        ("run --set ga.population=0", "ga.population: should be greater than or equal to 1, not 0"),
         ("run --set stop.generations=many", "stop.generations: should be a valid integer"),
         ("run --set stop.value=nan", "stop.value: should be a finite number"),
         ("run --set stop.generation=none", "Did you mean generations?"),

@@ -83,11 +83,21 @@ def test_it_knows_who_is_pending():
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_it_learns_from_results_that_it_never_asked_for(settings, is_noisy):
     rows = np.column_stack([np.random.default_rng(0).normal(1, 0.01, 40), np.full(40, 7.0)])
-    engine = Engine(ProblemSpec(SPACE, is_noisy=is_noisy), settings, seed=0)
+    # With no Gaussian process, which would rightly look away from so small a cluster.
+    engine = Engine(ProblemSpec(SPACE, is_noisy=is_noisy, is_cheap=True), settings, seed=0)
     engine.tell_unasked(rows, bowl(rows))
     assert engine.close().rows.tolist() == rows.tolist()
     assert engine.totals.best["values"] == [bowl(rows).values.min()]
     assert np.median(bowl(step(engine).rows).values) < 2  # and about 25 for random individuals
+
+
+@pytest.mark.parametrize("is_noisy", [False, True])
+def test_results_that_it_never_asked_for_guide_its_first_children(is_noisy):
+    rows = SPACE.decode(np.random.default_rng(0).random((20, SPACE.width)))
+    engine = Engine(ProblemSpec(SPACE, is_noisy=is_noisy), AdaptiveSettings(), seed=0)
+    engine.tell_unasked(rows, bowl(rows))
+    engine.close()
+    assert bowl(step(engine).rows).values.min() < bowl(rows).values.min() / 10
 
 
 @given(st.integers(0, 999))

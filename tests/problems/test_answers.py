@@ -70,7 +70,8 @@ def test_a_text_metric_is_recorded_as_text(vectorized):
     def f(g):
         return {"value": g["n"], "note": np.where(g["n"] > 1, "=big", "small"), "solver": "a,b"}
 
-    result = evolve.minimize(f, {"n": Int(1, 3)}, out="run", vectorized=vectorized)
+    options = {"vectorized": vectorized, "method": "classic"}  # which breeds repeats
+    result = evolve.minimize(f, {"n": Int(1, 3)}, out="run", **options)
     assert result.metrics == {"note": "small", "solver": "a,b"}
     for row in rows("run"):  # the cached rows too
         assert (row["note"], row["solver"]) == ("small" if row["n"] == "1" else "'=big", "a,b")
@@ -129,7 +130,8 @@ def test_no_name_repeats_a_column_of_the_history():
     def f(g):
         return {"value": g["value"], "status": 7, "x": 8, "index": 9, "seconds": 10}
 
-    evolve.minimize(f, {"value": Float(0, 1), "index": 3, "x": 4}, evaluations=5, out="run")
+    genes = {"value": Float(0, 1), "index": 3, "x": 4}
+    evolve.minimize(f, genes, evaluations=5, population=5, out="run")
     table = pandas.read_csv(io.StringIO(history("run", timings=True)))
     assert (
         table["index"].tolist() == [0, 1, 2, 3, 4] and (table["genes.value"] == table.value).all()

@@ -8,12 +8,13 @@ from evolve import Choice, Float, Int
 from tests.support import cli, rows, status
 
 
-def run(script, *arguments, genes=None, out="run", generations=3, **problem):
+def run(script, *arguments, genes=None, out="run", generations=3, population=None, **problem):
     Path("solver").write_text(f"#!/bin/sh\n{script}\n")
     Path("solver").chmod(0o755)
     config = {
         "problem": {"kind": "command", "command": ["./solver", *arguments], **problem},
         "genes": genes or {"x": Float(0, 1)},
+        "ga": {"population": population},
         "stop": {"generations": generations},
     }
     return evolve.run(config, out, executor="inline")
@@ -109,7 +110,7 @@ def test_ambiguous_output_asks_for_a_pattern(script):
 
 def test_a_run_that_asked_for_a_pattern_goes_on_with_one():
     with pytest.raises(evolve.RunFailed):
-        run("echo drag = $1; case $1 in 0.[0-2]*) echo warning: 0;; esac", "{x}")
+        run("echo drag = $1; case $1 in 0.[0-2]*) echo warning: 0;; esac", "{x}", population=11)
     result = evolve.resume("run", overrides={"problem.pattern": r"drag = (\S+)"}, executor="inline")
     assert (result.value, result.failures) == (result.genes["x"], 0)
 
@@ -134,7 +135,7 @@ def test_once_the_label_is_settled_a_warning_is_passed_over_and_a_cut_off_output
     case $1 in 0.00[5-9]*) exit;; esac
     echo cost = $1
     case $1 in 0.00[0-4]*) echo warnings: -2;; esac"""
-    result = run(script, "{x}", generations=12)
+    result = run(script, "{x}", generations=12, population=11)
     assert 0 <= result.value == result.genes["x"] < 0.005
     for row in rows("run"):
         assert (
@@ -157,7 +158,7 @@ def test_a_solver_that_diverges_does_not_win_with_an_earlier_line(pattern):
     script = """
     echo iter 1 residual: -1
     case $1 in 0.00*) echo 'iter 2 residual: -nan(ind)';; *) echo iter 2 residual: $1;; esac"""
-    result = run(script, "{x}", generations=12, pattern=pattern)
+    result = run(script, "{x}", generations=12, population=11, pattern=pattern)
     assert result.value == result.genes["x"] and result.failures
 
 

@@ -81,6 +81,21 @@ def test_a_run_is_extended_and_keeps_its_history(run):
     assert history(run) == extended
 
 
+@pytest.mark.parametrize("kind", ["function", "noisy"])
+def test_a_killed_run_keeps_its_history_and_goes_on_improving(kind):
+    def excess(found):
+        """Over the best that meets the constraint, without the noise."""
+        genes, least = found["best"]["genes"], 2 if kind == "function" else 1
+        return (genes["x"] - 1) ** 2 + genes["n"] + (genes["k"] != "b") - least
+
+    run, before = f"{kind}-killed", status(f"{kind}-killed")
+    budget = before["evaluations"] + 150
+    longer = {"stop.generations": None, "stop.evaluations": budget}
+    assert evolve.resume(run, overrides=longer, executor="inline").evaluations == budget
+    assert_history_starts_as_saved(run)
+    assert 0 <= excess(status(run)) < min(excess(before), 1e-4 if kind == "function" else 0.2)
+
+
 def test_a_changed_digit_in_a_model_is_noticed_by_its_runs_digest():
     path = Path("table-finished/model.json")
     path.write_text(path.read_text().replace("0.1", "0.3", 1))
