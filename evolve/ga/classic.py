@@ -12,6 +12,8 @@ from evolve.ga import operators
 from evolve.ga.method import Context, Method, MethodSettings, Offspring, Population, ProblemSpec
 from evolve.ga.ranking import Scores
 
+REDRAWS = 100  # of those in the first generation that `require` refuses
+
 
 class ClassicSettings(MethodSettings):
     method: Literal["classic"] = "classic"
@@ -71,6 +73,10 @@ class Classic(Method[BitPopulation]):
             strings = np.zeros((1, 0), bool)  # every gene is pinned
         elif state is None:
             strings = rng.integers(2, size=(self._settings.population, self._length), dtype=bool)
+            for _ in range(REDRAWS if self._spec.require else 0):
+                if not (refused := ~context.is_wanted(self._read(strings))).any():
+                    break
+                strings[refused] = rng.integers(2, size=strings[refused].shape, dtype=bool)
             strings = self._write(
                 np.vstack([context.starts, self._read(strings)[len(context.starts) :]])
             )

@@ -76,7 +76,7 @@ class _OpenGeneration:
     first_serial: int  # how many evaluations come before this generation's
 
     def with_refused(self, scores: Scores) -> Scores:
-        """A score for each of the offspring. To the method, those that break the rule have failed."""
+        """A score for each of the offspring. To the method, those that are refused have failed."""
         if self.allowed is None or self.allowed.all():
             return scores
 
@@ -111,12 +111,12 @@ class Engine:
         self.state: Any = None  # the method's
         self.totals = Totals()  # of the closed generations
         self._individuals = spec.space.size  # at most
+        allowed = spec.space.every_row() if spec.require or spec.space.has_conditions else None
+        if allowed is not None:
+            allowed = allowed[self._is_allowed(allowed)]
+            self._individuals = len(allowed)
         if spec.require:
-            self._check_rule()
-        if (spec.require or spec.space.has_conditions) and (
-            rows := spec.space.every_row()
-        ) is not None:
-            self._individuals = int(self._is_allowed(rows).sum())
+            self._check_rule(allowed)
 
     # Asking and telling
 
@@ -332,16 +332,28 @@ class Engine:
         require, values = self.spec.require, self.spec.space.values
         return np.array([not require or bool(require(values(row))) for row in rows], bool)
 
-    def _check_rule(self) -> None:
-        """Refuse a rule that the starts break, or that no individual seems to meet."""
+    def _check_rule(self, allowed: Floats | None) -> None:
+        """Refuse a rule that the starts break, or that no individual seems to meet.
+
+        `allowed` is all that meet it, if the space can be listed. Where few do, the method might
+        never draw one, so the one that is found here becomes the start.
+        """
         space, starts = self.spec.space, self.spec.starts
         if starts and len(starts[1]):
             for row in starts[1][~self._is_allowed(starts[1])]:
                 raise InputError(f"problem.start: {space.values(row)} breaks the rule `require`.")
             return
-        rng = np.random.default_rng(0)
-        for _ in range(RULE_SAMPLES // 50):
-            if self._is_allowed(space.decode(rng.random((50, space.width)))).any():
+        if allowed is not None and not len(allowed):
+            raise InputError("problem.require: no individual meets it. Loosen it.")
+        rng = np.random.default_rng(self._seed)
+        for attempt in range(RULE_SAMPLES // 50):
+            rows = space.decode(rng.random((50, space.width)))
+            found = rows[self._is_allowed(rows)][:1]
+            if attempt and allowed is not None:
+                found = rng.choice(allowed, 1)
+            if len(found):
+                if attempt:
+                    self.spec = replace(self.spec, starts=(space.genotypes_of(found), found))
                 return
         raise InputError(
             f"problem.require: none of {RULE_SAMPLES:,} random individuals meets it. "

@@ -94,6 +94,8 @@ def override_genes(own: Mapping[str, Gene], given: Mapping[str, Gene]) -> dict[s
         hint = f"Did you mean {close[0]}? " if close else ""
         names = list(own) if len(own) <= 20 else [*list(own)[:4], "...", list(own)[-1]]
         raise InputError(f"genes.{name}: no such gene. {hint}There are {', '.join(names)}.")
+    for name in (name for name, gene in given.items() if gene.plain.when):
+        raise InputError(f"genes.{name}.when: a built-in problem needs this gene at all times.")
     return {**own, **given}
 
 

@@ -223,4 +223,6 @@ def _checked(name: str, gene: Gene) -> Float | Int:
         raise InputError(f"genes.{name}: give {wanted}, or a range of them.")
     if not (is_allowed(gene.low) and is_allowed(gene.high)):
         raise InputError(f"genes.{name}: must be {allowed}.")
+    if (name in ("beta", "momentum", "Q") and gene.step) or (name == "Q" and gene.log):
+        raise InputError(f"genes.{name}: it has a scale of its own, so give only low and high.")
     return gene
