@@ -7,7 +7,7 @@ import time
 
 from benchmarks.common import data_folder
 
-ON_DATA = ["table_quality", "series_quality"]
+ON_DATA = ["table_quality", "table_search", "series_quality", "search_quality"]
 OTHERS = [
     "table_scale",
     "commands",
@@ -18,9 +18,7 @@ OTHERS = [
     "wavelet_quality",
     "mlp_speed",
     "schedule_quality",
-    "pareto_quality",
     "stragglers",
-    "search_quality",
     *["soak"] * (os.geteuid() == 0),  # it builds a cluster from network namespaces
 ]
 

@@ -8,8 +8,9 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -108,3 +109,14 @@ def _cell(value: object) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return str(value)
+
+
+@contextmanager
+def without_operators(*names):
+    """With none left, the adaptive method draws each generation at random."""
+    from evolve.ga.adaptive import OPERATORS
+
+    with ExitStack() as patches:
+        for name in names:
+            patches.enter_context(patch.object(OPERATORS[name], "suits", lambda _: False))
+        yield

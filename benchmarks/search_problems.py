@@ -120,7 +120,7 @@ def tuning(data, name):
 
 
 def coco(suite, variables, function, instance, is_near_edge=False):
-    """`is_near_edge` moves the box, so that the optimum lies within 5% of a face in each variable."""
+    """`is_near_edge` moves the box, so that each variable's optimum is within 5% of an end."""
     import cocoex
 
     options = f"dimensions:{variables} function_indices:{function}"
@@ -201,22 +201,26 @@ def large(name, variables, instance):
 
 
 def constrained(number):
-    """The figure is 1 if a feasible individual is within 1e-4 of the optimum, absolute or relative."""
+    """The figure is 1 once a feasible value is within 1e-4 of the optimum, absolute or relative."""
     from pymoo.problems import get_problem
 
     problem = get_problem(f"g{number}")
     optimum = float(np.min(problem.pareto_front()))
 
+    tolerance = 1e-4 * max(1, abs(optimum))
+
     def function(x):
+        if len(case.seen) % 500 == 499 and case.figure(case.budget):
+            raise Spent  # nothing later can change the figure
         with np.errstate(all="ignore"):
             found = problem.evaluate(np.array(x, float), return_as_dictionary=True)
         equalities = abs(found.get("H", np.zeros(0))) - EQUALITY_TOLERANCE
         return found["F"].tolist(), [*found.get("G", np.zeros(0)).tolist(), *equalities.tolist()]
 
-    tolerance = 1e-4 * max(1, abs(optimum))
-    return Case(
+    case = Case(
         floats(*problem.bounds()), function, lambda seen: float(lowest(seen) <= optimum + tolerance)
     )
+    return case
 
 
 def several_objectives(name, variables=None):

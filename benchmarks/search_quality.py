@@ -15,12 +15,11 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
-from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks import search_problems as problems
-from benchmarks.common import print_table
+from benchmarks.common import print_table, without_operators
 from benchmarks.search_optimisers import OPTIMISERS
 from evolve.sandbox.environment import limited_threads
 
@@ -61,15 +60,14 @@ def suites(data):
     tuning = [("tuning", str(data), name) for name in problems.tuning_tasks(data)]
     parallel = {"evolve, population 8, overlap 1": 3, "evolve, population 64": 3}
     tuners = {"Optuna GP": 2, "Optuna TPE": 3, "lq-CMA-ES": 3, "random search": 5}
-    slow = {"Optuna GP": 100, "Optuna TPE": 100}
     return {
         "tuning": Suite("regret", tuning, (25, 50, 100), {"evolve": 5, **parallel, **tuners}),
         "mixint": Suite(
             "share of targets",
             coco("bbob-mixint"),
             (100, 400, 1500, 3000),
-            {"evolve": 3, "CMA-ES with margin": 2, "Optuna GP": 1, "Optuna TPE": 1},
-            slow,
+            {"evolve": 3, "CMA-ES with margin": 2, "Optuna TPE": 1},
+            {"Optuna TPE": 100},
         ),
         "bbob": Suite(
             "share of targets", coco("bbob"), (100, 400, 1500, 3000), {"evolve": 3, "lq-CMA-ES": 2}
@@ -94,6 +92,7 @@ def suites(data):
             [("several_objectives", *case) for case in SMALL_FRONTS],
             (100, 300),
             {"evolve": 3, "Optuna GP": 1, "Optuna TPE": 3, "pymoo": 3},
+            {"Optuna GP": 100},
         ),
         "fronts-long": Suite(
             "share of the hypervolume",
@@ -117,7 +116,7 @@ def score(job):
         contextlib.suppress(problems.Spent),
         limited_threads(1),
         warnings.catch_warnings(action="ignore"),
-        without(left_out),
+        without_operators(*filter(None, [left_out])),
     ):
         OPTIMISERS[optimiser](case, seed)
     figures = [*map(case.figure, budgets), 1000 * (time.process_time() - started) / len(case.seen)]
@@ -125,14 +124,6 @@ def score(job):
         CACHE.mkdir(exist_ok=True)
         saved.write_text(json.dumps(figures))
     return figures
-
-
-def without(operator):
-    if not operator:
-        return contextlib.nullcontext()
-    from evolve.ga import adaptive
-
-    return patch.object(adaptive.OPERATORS[operator], "suits", lambda *_: False)
 
 
 def main():

@@ -1,18 +1,16 @@
-"""`evolve fit` beside scikit-learn on six public tables, and its GA beside random search."""
+"""`evolve fit` beside scikit-learn on six public tables."""
 
 import json
 import subprocess
 import sys
 import tempfile
 import time
-from unittest.mock import patch
 
 import numpy as np
 
 import evolve
 from benchmarks.common import best_seconds, data_folder, print_table, write_table
 from benchmarks.table_peers import PEERS
-from evolve.ga.adaptive import Adaptive, AdaptiveOffspring
 
 TABLES = ["nist_hahn1", "nist_gauss3", "yacht", "energy", "concrete", "power_plant"]
 SPLITS = 3
@@ -39,18 +37,6 @@ def command(x, y):
     return model, model.network.parameters
 
 
-def random_search(x, y):
-    """The same first generation, budget and final model, but each later design is drawn anew."""
-
-    def draw(method, state, rng):
-        return AdaptiveOffspring(method._axes.sample(len(state.population), rng), state.restart)
-
-    with tempfile.TemporaryDirectory() as folder, patch.object(Adaptive, "_breed", draw):
-        evolve.fit(write_table(f"{folder}/t.csv", x, y), "y", f"{folder}/run")
-        model = evolve.load_model(f"{folder}/run")
-    return model, model.network.parameters
-
-
 def measure(fit, train, test):
     started = time.perf_counter()
     model, size = fit(train[:, :-1], train[:, -1])
@@ -61,7 +47,7 @@ def measure(fit, train, test):
 
 
 def main(data):
-    fits, ratios = {"evolve": command, **PEERS, "random search": random_search}, []
+    fits, ratios = {"evolve": command, **PEERS}, []
     for name in TABLES:
         found = {
             label: np.array([measure(fit, *split) for split in splits(data, name)])

@@ -44,7 +44,7 @@ MOST_SAMPLES = 20_000  # that are drawn in search of individuals that `require` 
 class AdaptiveSettings(MethodSettings):
     method: Literal["adaptive"] = "adaptive"
     population: int | None = Field(None, ge=1, le=1_000_000)
-    """Individuals in a generation, which is how many can run at once. By default 2, and later more."""
+    """Individuals in a generation, which is how many can run at once. By default, 1 to about 20."""
 
     def build(self, spec: ProblemSpec) -> "Adaptive":
         return Adaptive(self.population or spec.usual_population, spec)
@@ -125,11 +125,15 @@ class Adaptive(Method[AdaptiveState]):
         for index, name in enumerate(OPERATORS):
             if bred := getattr(offspring, name, None):
                 own = children.take(slice(first, first := first + len(bred.genotypes)))
-                learned[name] = self._operators[name].learn(getattr(state, name), bred, own, progress)
+                learned[name] = self._operators[name].learn(
+                    getattr(state, name), bred, own, progress
+                )
                 counts[index] = len(own)
                 if progress.best is not state.progress.best:
                     gains[index] = _gain(state.progress.best, own)
-        return replace(state, progress=progress, credit=self._credited(state, counts, gains), **learned)
+        return replace(
+            state, progress=progress, credit=self._credited(state, counts, gains), **learned
+        )
 
     def population(self, state: AdaptiveState) -> Population:
         archive = state.progress.archive
@@ -205,7 +209,10 @@ class Adaptive(Method[AdaptiveState]):
         return Credit(rewards, kept * credit.evaluations + counts, due, usual)
 
     def _progressed(self, progress: Progress | None, children: Population) -> Progress:
-        told, order = len(children) + (progress.told if progress else 0), best_first(children.scores)
+        told, order = (
+            len(children) + (progress.told if progress else 0),
+            best_first(children.scores),
+        )
         best = children.take(order[:1])
         if progress and not _gain(progress.best, best):
             best = progress.best
@@ -216,7 +223,9 @@ class Adaptive(Method[AdaptiveState]):
         archive = progress.archive.followed_by(children) if progress else children
         if not is_single and told > 2 * guided.MOST_EVALUATIONS:
             archive = archive.take(
-                survivors(archive.scores, LATER_ARCHIVE) if progress is None else slice(LATER_ARCHIVE)
+                survivors(archive.scores, LATER_ARCHIVE)
+                if progress is None
+                else slice(LATER_ARCHIVE)
             )
         elif is_single and not is_wanted_whole:
             archive = archive.take(best_first(archive.scores)[:LATER_ARCHIVE])

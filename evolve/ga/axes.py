@@ -52,7 +52,7 @@ class Axes:
         return self.snap((strata + rng.random(strata.shape)) / count)
 
     def features(self, genotypes: Floats) -> Floats:
-        """Coordinates for a surrogate: a choice is one-hot, and an inactive gene is at the centre."""
+        """Coordinates for a surrogate: a choice is one-hot, and an inactive gene is central."""
         if self._space.has_conditions:
             genotypes = np.where(np.isnan(self._space.decode(genotypes)), np.nan, genotypes)
         parts = [genotypes[:, self.ordered], *(genotypes[:, order] for order in self.orders)]

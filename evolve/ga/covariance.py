@@ -245,7 +245,7 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         )
 
     def _with_room_for_integers(self, covariance: Floats, step: float) -> Floats:
-        """Each stays wide enough to reach its next value now and then (Marty, Hansen et al., 2024)."""
+        """Each stays wide enough to reach its next value now and then (Marty et al., 2024)."""
         if not len(self._axes.discrete):
             return covariance
         least = (

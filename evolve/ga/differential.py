@@ -167,7 +167,10 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
                 [memories[1:], _winning_rates(parents, children.scores, has_won, rates)]
             )
         cursor = state.cursor + len(children)
-        if cursor // size > state.cursor // size and cursor // size % min(_period(progress), 10) == 0:
+        if (
+            cursor // size > state.cursor // size
+            and cursor // size % min(_period(progress), 10) == 0
+        ):
             axes = principal_axes(np.vstack([population.genotypes, beaten])[:, self._axes.ordered])
         before, after = _best_and_middle(members.scores), _best_and_middle(population.scores)
         stalled = 0 if tuple(after[0]) < tuple(before[0]) else state.stalled + len(children)

@@ -1,4 +1,4 @@
-"""Gaussian process regression with a Matern 5/2 kernel, after Rasmussen and Williams' chapters 2 and 5."""
+"""Gaussian processes with a Matern 5/2 kernel, after Rasmussen and Williams' chapters 2 and 5."""
 
 import math
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ class GaussianProcess:
     def fit(
         cls, features: Floats, owners: Indices, values: Floats, start: Floats | None, is_noisy: bool
     ) -> Self:
-        """`owners` says which gene each feature belongs to, and `start` is an earlier `parameters`."""
+        """`owners` has the gene of each feature, and `start` is an earlier `parameters`."""
         from scipy.optimize import minimize  # slow to import, and many searches never get here
 
         genes, deviation = owners.max() + 1, float(values.std()) or 1.0
@@ -76,7 +76,7 @@ class GaussianProcess:
         return self.offset + self.deviation * means, self.deviation * np.sqrt(variance.clip(1e-16))
 
     def with_pending(self, features: Floats) -> Self:
-        """As if those had come out at their predicted means (Ginsbourger et al.'s kriging believer)."""
+        """As if those had come out as predicted (Ginsbourger et al.'s kriging believer)."""
         if not len(features):
             return self
         points = np.vstack([self.points, features * self.scales])
@@ -85,12 +85,12 @@ class GaussianProcess:
 
 
 def log_expected_improvement(means: Floats, deviations: Floats, best: float) -> Floats:
-    """Its logarithm still ranks candidates where the improvement underflows (Ament et al., 2023)."""
+    """It still ranks candidates where the improvement underflows (Ament et al., 2023)."""
     from scipy.special import erfcx
 
     z = ((best - means) / deviations).clip(-1e4, 30)
     ratio = 1 + z * math.sqrt(math.pi / 2) * erfcx(-z / math.sqrt(2))
-    return np.log(deviations) - z * z / 2 + np.log(ratio.clip(1e-12))
+    return np.log(deviations / math.sqrt(2 * math.pi)) - z * z / 2 + np.log(ratio.clip(1e-12))
 
 
 def log_chance_below_zero(means: Floats, deviations: Floats) -> Floats:

@@ -114,7 +114,9 @@ class Guided(Operator[GuidedState, GuidedChildren]):
             return None
         size = max(15, LOCAL_POINTS_PER_GENE * self._axes.free)
         is_single = self._spec.objectives == 1
-        is_local = bool(is_single and generation % GLOBAL_PERIOD and len(scored) >= LOCAL_FROM * size)
+        is_local = bool(
+            is_single and generation % GLOBAL_PERIOD and len(scored) >= LOCAL_FROM * size
+        )
         low, high = np.zeros(self._axes.width), np.ones(self._axes.width)
         if is_local:
             known = scored = self._nearest(scored, state.whole, size)
@@ -141,7 +143,11 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         return GuidedChildren(children, parameters, is_local) if len(children) else None
 
     def learn(
-        self, state: GuidedState | None, bred: GuidedChildren, children: Population, progress: Progress
+        self,
+        state: GuidedState | None,
+        bred: GuidedChildren,
+        children: Population,
+        progress: Progress,
     ) -> GuidedState:
         state = state or GuidedState(None, None, 0)
         whole, local = (
@@ -290,7 +296,7 @@ def _constraint_columns(scored: Population) -> list[Floats]:
 
 
 def _log_hypervolume_gain(costs: Floats, front: Floats) -> Floats:
-    """By a sum over directions (Zhang and Golovin, 2020). The dominated rank by how far they lag."""
+    """By a sum over directions (Zhang and Golovin, 2020). The dominated rank by their lag."""
     low, high = front.min(axis=0), front.max(axis=0)
     reference = high + np.maximum(0.2 * (high - low), 0.15)
     scale, objectives = reference - low, costs.shape[1]

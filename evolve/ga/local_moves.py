@@ -69,7 +69,11 @@ class LocalMoves(Operator[MovesState, MovedChildren]):
         return MovedChildren(children[chosen], parent, kinds[chosen].astype(np.intp))
 
     def learn(
-        self, state: MovesState | None, bred: MovedChildren, children: Population, progress: Progress
+        self,
+        state: MovesState | None,
+        bred: MovedChildren,
+        children: Population,
+        progress: Progress,
     ) -> MovesState:
         state = state or MovesState(bred.parent, progress.best, np.zeros(5), np.zeros(5))
         order = best_first(children.scores)
@@ -136,7 +140,7 @@ class LocalMoves(Operator[MovesState, MovedChildren]):
 
 
 def _reordered(keys: Floats, kinds: Indices, rng: Generator) -> Floats:
-    """Between two places: reverse the stretch, move up to three items across it, or swap its ends."""
+    """Reverse a stretch, move up to three items across it, or swap its ends."""
     count, size = keys.shape
     places, kinds = np.floor(keys * size), kinds[:, None]
     # Half of the stretches are short, since neighbours matter most in a schedule.

@@ -1,4 +1,4 @@
-"""What an operator of the adaptive method is: one way to breed children, with a state of its own."""
+"""An operator of the adaptive method: one way to breed children, with a state of its own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

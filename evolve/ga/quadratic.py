@@ -1,4 +1,4 @@
-"""Quadratic surrogates: cheap enough for thousands of evaluations, and exact near a smooth optimum."""
+"""Quadratic surrogates: cheap for thousands of evaluations, and exact near a smooth optimum."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +14,7 @@ SPARE_POINTS = 1.1  # a model needs this many points for each of its terms (Hans
 
 @dataclass(frozen=True)
 class Quadratic:
-    """The richest of a full quadratic, one without cross terms, and a plane that the points allow."""
+    """A full quadratic if the points allow it, else one without cross terms, else a plane."""
 
     left: Indices  # the two axes in each of its products
     right: Indices

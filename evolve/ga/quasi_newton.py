@@ -3,7 +3,7 @@
 Children alternate between small steps along each gene, which give the slopes of the cost and of
 each constraint, and ever shorter steps towards the minimum of a quadratic model within the
 linearised constraints. That finds a smooth optimum to full precision, and is the only operator that
-can follow a constraint as thin as an equality. It starts from each new best, and else from anywhere.
+can follow a constraint as thin as an equality. It starts from each new best, or else anywhere.
 """
 
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ THIN = 1e-3  # a constraint that is never met by more than this share of its ran
 
 @dataclass(frozen=True)
 class Descent:
-    """One run from a starting point. Arrays of functions have the cost, and then each constraint."""
+    """One run from a starting point. Its functions are the cost, and then each constraint."""
 
     point: Population  # one individual
     plan: Floats  # the genotypes to evaluate next, all of which must be told before it goes on
@@ -95,13 +95,17 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
         return NewtonChildren(start.plan[: turn.count], start)
 
     def learn(
-        self, state: NewtonState | None, bred: NewtonChildren, children: Population, progress: Progress
+        self,
+        state: NewtonState | None,
+        bred: NewtonChildren,
+        children: Population,
+        progress: Progress,
     ) -> NewtonState:
         everyone = progress.archive.followed_by(children)
         seen = everyone.constraints[np.isfinite(everyone.violations)]
         if state and state.ranges.shape[1] == seen.shape[1]:
             seen = np.vstack([seen, state.ranges])
-        ranges = np.array([seen.min(axis=0), seen.max(axis=0)])
+        ranges = np.array([seen.min(axis=0, initial=np.inf), seen.max(axis=0, initial=-np.inf)])
         state = replace(state, ranges=ranges) if state else NewtonState(None, progress.best, ranges)
         if not (descent := bred.start or state.descent):
             return state
@@ -113,7 +117,9 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
                 return replace(state, descent=following)
         has_gained = not is_no_worse(state.done_with.scores, descent.point.scores).all()
         failures = 0 if has_gained and descent.steps > 1 else state.failures + 1
-        rest = 0 if progress.best.constraints.size else len(descent.plan) * 2 ** min(failures + 1, 6)
+        rest = (
+            0 if progress.best.constraints.size else len(descent.plan) * 2 ** min(failures + 1, 6)
+        )
         return NewtonState(None, progress.best, ranges, progress.told + rest, failures)
 
     def _advanced(self, descent: Descent, ranges: Floats) -> Descent | None:

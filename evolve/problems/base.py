@@ -42,8 +42,8 @@ class Problem(ABC):
     finalists = 1  # how many of the best individuals `finish` gets
     starts: tuple[Floats, Floats] | None = None  # the genotypes and exact rows to begin with
     require: Callable[[dict[str, Any]], object] | None = None
-    usual_population: int | None = None
-    is_cheap = False
+    usual_population: int | None = None  # of the adaptive method, if the config sets none
+    is_cheap = False  # an evaluation costs less than asking a Gaussian process would
     runs_user_code = False
     is_noisy = False
     takes_seed = False

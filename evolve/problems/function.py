@@ -70,7 +70,8 @@ class FunctionProblem(ObjectiveProblem):
     def __init__(self, settings: FunctionSettings, genes: Mapping[str, Gene], seed: int) -> None:
         super().__init__(settings, genes, seed)
         # Fixed groups, since a vectorised result may depend on its batch in the last bit.
-        self.lanes = settings.batch if settings.vectorized else 1
+        if settings.vectorized:
+            self.lanes, self.usual_population, self.is_cheap = settings.batch, 32, True
         self.is_vectorized, self._named = settings.vectorized, settings.named
         self._function = settings.objective if callable(settings.objective) else None
         self._listed = list(settings.listed_files().values())

@@ -82,6 +82,7 @@ class ScheduleProblem(Problem):
 
         # An individual takes `repeats` lanes, so this many individuals fill whole vectors.
         self.space, self.lanes = space, LANES // math.gcd(LANES, settings.repeats)
+        self.usual_population = LANES
         self._settings, self._seed = settings, seed
         self._epochs = settings.epochs or (TABLE_EPOCHS if settings.data else SIGNAL_EPOCHS)
         train = validation = dataset.train

@@ -82,6 +82,8 @@ def wavelet_problem(
 
 
 class WaveletProblem(Problem):
+    usual_population = 16
+
     def __init__(
         self, learner: "Learner", space: Space, starts: Floats, missing: tuple[str, ...], seed: int
     ) -> None:

@@ -121,6 +121,7 @@ class PaperProblem(Problem):
         from evolve.networks.wavelet.paper_trainer import Shape, WaveletTrainer
 
         self.space, self.lanes = space, LANES
+        self.usual_population, self.is_cheap = 2 * LANES, True
         self._settings, self._dataset = settings, dataset
         x, d = dataset.train
         if settings.data is None:
