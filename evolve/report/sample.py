@@ -3,11 +3,12 @@
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.ga.results import Outcomes, Status, headline
+from evolve.ga.results import Generation, Outcomes, Status, headline
 from evolve.store.run import Page, StoredRun
 
 SAMPLED_INDIVIDUALS, SAMPLED_GENERATIONS = 2000, 400
 COMPARED_COLUMNS, COMPARED_INDIVIDUALS, NEIGHBOURS = 200, 200, 4
+LEAST_COMPARED = 10  # small generations are pooled, since two or three say little of the spread
 
 
 class HistorySample:
@@ -25,8 +26,11 @@ class HistorySample:
         self.spreads: dict[int, Floats] = {}  # by generation: how far apart each gene's values lie
         self.examples: dict[str, str] = {}  # by its headline, the first cause in full
         self.worker_times: dict[int, WorkerTime] = {}  # by worker
+        self._pooled: list[Generation] = []
         for page in run.pages():
             self._add(page)
+        if not self.spreads:
+            self._close_pool(least=2)
 
     def _add(self, page: Page) -> None:
         outcomes = page.outcomes
@@ -37,11 +41,17 @@ class HistorySample:
         self._seen += len(evaluated)
         self._add_worker_times(outcomes[evaluated])
         for generation in page.generations:
-            if generation.number % self._stride == 0 and len(generation.rows) > 1:
-                self.spreads[generation.number] = self._spread(generation.rows)
+            if len(generation.rows) and (self._pooled or generation.number % self._stride == 0):
+                self._pooled.append(generation)
+                self._close_pool(LEAST_COMPARED)
             for note in generation.notes.values():
                 if "cause" in note and (cause := headline(note["cause"])) in self._causes:
                     self.examples.setdefault(cause, note["cause"])
+
+    def _close_pool(self, least: int) -> None:
+        if sum(len(generation.rows) for generation in self._pooled) >= least:
+            rows = np.vstack([generation.rows for generation in self._pooled])
+            self.spreads[self._pooled[0].number], self._pooled = self._spread(rows), []
 
     def _spread(self, genes: Floats) -> Floats:
         """The mean distance between two individuals. Two choices are 0 or 1 apart."""
