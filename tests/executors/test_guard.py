@@ -18,10 +18,12 @@ from tests.support import ROOT, are_gone, cli, complete, process, rows, status, 
 
 
 def write_config(options, evaluation=""):
+    starts = ", ".join(f'{{ how = "{option}" }}' for option in options)
     Path("run.toml").write_text(f"""
         [problem]
         kind = "function"
         objective = "{ROOT}/tests/objectives.py:misbehave"
+        start = [{starts}]
         [genes]
         how = {{ type = "choice", options = {json.dumps(options)} }}
         [ga]
@@ -49,7 +51,8 @@ def test_each_kind_of_failure_costs_its_individual_alone():
         "-inf": "returned -inf",
         **dict.fromkeys(["sleep", "spin", "native", "child"], "Timed out after 3 s"),
     }
-    write_config([*causes, "fine", "crash once"], 'timeout = 3\nmemory = "300MB"\nrecheck = false')
+    # "fine" comes first, so that it is the one to be tried again when failures mount.
+    write_config(["fine", *causes, "crash once"], 'timeout = 3\nmemory = "300MB"\nrecheck = false')
     done = complete("run", "run.toml", "--out", "run", "--workers", 3)
     assert done.returncode == 0, done.stderr
     assert "chatter" in done.stderr and "chatter" not in done.stdout

@@ -163,5 +163,5 @@ def test_a_solver_that_diverges_does_not_win_with_an_earlier_line(pattern):
 
 
 def test_a_score_that_never_varies_is_pointed_out(caplog):
-    run("echo 3", "{x}")
+    run("echo 3", "{x}", population=11)
     assert "all scored 3" in caplog.text

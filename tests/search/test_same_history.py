@@ -38,7 +38,10 @@ KINDS = {
         kills_in_finish=4,
     ),
     "gauss-newton": Kind(
-        [f"--set={setting}" for setting in ("stop.generations=3", "problem.max_parameters=90")],
+        [
+            f"--set={setting}"
+            for setting in ("ga.population=20", "stop.generations=3", "problem.max_parameters=90")
+        ],
         delay=0.06,
         kills=2,
         kills_in_finish=2,
@@ -75,7 +78,8 @@ KINDS = {
             "problem.vectorized=true",
             "problem.batch=5",
             "ga.population=25",
-            "stop.evaluations=200",
+            "stop.evaluations=none",  # a batch that a budget splits is evaluated whole
+            "stop.generations=8",
             "evaluation.timeout=none",
         ),
         delay=0.25,
