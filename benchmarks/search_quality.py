@@ -47,7 +47,7 @@ def suites(data):
             "cost",
             [(name, None)],
             (3000, 10_000, 30_000),
-            {"evolve": 3, "annealing": 3, "pymoo": 3},
+            {"evolve": 2, "annealing": 3, "pymoo": 3},
         )
 
     def large(name, variables, budget):
@@ -59,7 +59,7 @@ def suites(data):
 
     tuning = [("tuning", str(data), name) for name in problems.tuning_tasks(data)]
     parallel = {"evolve, population 8, overlap 1": 3, "evolve, population 64": 3}
-    tuners = {"Optuna GP": 2, "Optuna TPE": 3, "lq-CMA-ES": 3, "random search": 5}
+    tuners = {"Optuna GP": 1, "Optuna TPE": 3, "lq-CMA-ES": 3, "random search": 5}
     return {
         "tuning": Suite("regret", tuning, (25, 50, 100), {"evolve": 5, **parallel, **tuners}),
         "mixint": Suite(

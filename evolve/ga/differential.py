@@ -6,6 +6,7 @@ one. Nothing here knows the budget: a small population converges early, and rest
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -51,10 +52,16 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
         return self._spec.objectives == 1
 
     def usual_share(self, state: DifferentialState | None, progress: Progress) -> float:
+        return self._share
+
+    @cached_property
+    def _share(self) -> float:
         axes = self._axes
         if axes.free > 40 or axes.items:
             return 0.03
-        return 0.15 + 4 * len(axes.discrete) / max(axes.free, 1)
+        # Integers make plateaus, on which a population does better than a search around one point.
+        integers = np.count_nonzero(axes.levels[np.intersect1d(axes.discrete, axes.ordered)] > 2)
+        return 0.15 + (2 * len(axes.discrete) + 15 * int(integers)) / axes.free
 
     def breed(self, state: DifferentialState | None, turn: Turn) -> DifferentialChildren:
         if state and not state.has_converged and len(state.population) >= self._size(state.restart):
