@@ -47,7 +47,7 @@ def suites(data):
             "cost",
             [(name, None)],
             (3000, 10_000, 30_000),
-            {"evolve": 2, "annealing": 3, "pymoo": 3},
+            {"evolve": 3, "annealing": 3, "pymoo": 3},
         )
 
     def large(name, variables, budget):

@@ -90,6 +90,7 @@ class Adaptive(Method[AdaptiveState]):
     def __init__(self, population: int | None, spec: ProblemSpec) -> None:
         self._population = population or (NOISY_POPULATION if spec.is_noisy else None)
         self._spec, self._axes = spec, Axes(spec.space)
+        self.patience_evaluations = 0 if self._population else 10 + min(self._axes.free, 50)
         every = {name: kind(spec, self._axes, self._population) for name, kind in OPERATORS.items()}
         self._operators = {
             name: own for name, own in every.items() if self._axes.free and own.suits()
@@ -103,7 +104,9 @@ class Adaptive(Method[AdaptiveState]):
         for name in self._in_turn(state, context):
             in_flight = [own for other in context.in_flight if (own := getattr(other, name, None))]
             turn = Turn(state.progress, room, in_flight, context, rng)
-            if children := self._operators[name].breed(getattr(state, name), turn):
+            with np.errstate(all="ignore"):  # costs near the largest float overflow in the models
+                children = self._operators[name].breed(getattr(state, name), turn)
+            if children:
                 parts[name] = children
                 if room is None or not (room := room - len(children.genotypes)):
                     break
@@ -125,9 +128,9 @@ class Adaptive(Method[AdaptiveState]):
         for index, name in enumerate(OPERATORS):
             if bred := getattr(offspring, name, None):
                 own = children.take(slice(first, first := first + len(bred.genotypes)))
-                learned[name] = self._operators[name].learn(
-                    getattr(state, name), bred, own, progress
-                )
+                with np.errstate(all="ignore"):
+                    learn = self._operators[name].learn
+                    learned[name] = learn(getattr(state, name), bred, own, progress)
                 counts[index] = len(own)
                 if progress.best is not state.progress.best:
                     gains[index] = _gain(state.progress.best, own)

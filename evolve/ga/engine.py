@@ -217,6 +217,13 @@ class Engine:
         """The rows of the individuals with the best first value. Of equals, the earlier."""
         return [row for _, row in self._finalists_with(open_generations)]
 
+    def has_stalled(self, patience: int) -> bool:
+        totals = self.totals
+        if not totals.best or totals.generations - totals.best["generation"] <= patience:
+            return False
+        since = totals.evaluations - totals.evaluations_at_best
+        return since >= patience * self._method.patience_evaluations
+
     def has_reached(self, value: float) -> bool:
         best = self.totals.best
         return best is not None and self._method.has_reached(best, value, self.spec.signs[0])

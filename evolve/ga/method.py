@@ -120,6 +120,7 @@ class Method(ABC, Generic[State]):
     state_type: type[State]
     offspring_type: type[Offspring]
     repeats_individuals = False  # on purpose, so that they must not be taken from the cache
+    patience_evaluations = 0  # the least that count as a generation for `stop.patience`
 
     @abstractmethod
     def ask(self, state: State | None, context: Context, rng: Generator) -> Offspring:

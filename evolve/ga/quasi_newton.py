@@ -19,6 +19,7 @@ MOST_AXES = 40
 DIFFERENCE = 3e-9  # of a gene's range: about the square root of the rounding error
 FIRST_CURVATURE = 1e-5  # low, since BFGS mends too low an estimate far sooner than too high a one
 LONGEST_STEP, MOST_STEPS, MOST_TRIES = 0.3, 150, 6
+COARSE_DIFFERENCE = 1e-3  # for scores that are rounded, as a program's six digits are
 HURRIED_SHARE = 15.0
 GROWTH = 10  # of a step's length, from one to the next
 INSIDE = 1e-9  # a step aims this far inside each constraint, as a share of a gene's range
@@ -43,6 +44,7 @@ class Descent:
     tries: int = 0  # of lengths along this direction
     steps: int = 0
     is_from_best: bool = False
+    difference: float = DIFFERENCE
     is_central: bool = False  # differences, which are more exact and cost twice as much
     gain: float = np.inf  # of a recent step
 
@@ -64,13 +66,14 @@ class NewtonChildren(Offspring):
 class QuasiNewton(Operator[NewtonState, NewtonChildren]):
     def suits(self) -> bool:
         spec, axes = self._spec, len(self._axes.reals)
-        is_small = (self._population or 0) <= 4 * axes + 8
-        return spec.objectives == 1 and not spec.is_noisy and 1 <= axes <= MOST_AXES and is_small
+        return spec.objectives == 1 and not spec.is_noisy and 1 <= axes <= MOST_AXES
 
     def usual_share(self, state: NewtonState | None, progress: Progress) -> float:
         """A descent pays only near its end, so one that leads, or soon will, is hurried along."""
         if progress.best.constraints.size:
             return 2.0
+        if (self._population or 0) > 4 * len(self._axes.reals) + 8:
+            return 0.0  # one step a generation is too slow beside the others
         if state is None:
             return HURRIED_SHARE
         if (descent := state.descent) and descent.is_from_best:
@@ -117,9 +120,9 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
                 return replace(state, descent=following)
         has_gained = not is_no_worse(state.done_with.scores, descent.point.scores).all()
         failures = 0 if has_gained and descent.steps > 1 else state.failures + 1
-        rest = (
-            0 if progress.best.constraints.size else len(descent.plan) * 2 ** min(failures + 1, 6)
-        )
+        rest = len(descent.plan) * 2 ** min(failures + 1, 6)
+        if progress.best.constraints.size and descent.steps > 1:
+            rest = 0  # constraints make many local optima, and descents are how to visit them
         return NewtonState(None, progress.best, ranges, progress.told + rest, failures)
 
     def _advanced(self, descent: Descent, ranges: Floats) -> Descent | None:
@@ -135,7 +138,7 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
         """Its plan becomes a small step along each gene, or one either way."""
         reals, point = self._axes.reals, descent.point
         plan = np.repeat(point.genotypes, len(reals), axis=0)
-        inward = np.where(point.genotypes[0, reals] > 0.5, -DIFFERENCE, DIFFERENCE)
+        inward = np.where(point.genotypes[0, reals] > 0.5, -1, 1) * descent.difference
         plan[np.arange(len(reals)), reals] += inward
         if descent.is_central:
             plan = np.vstack([plan, (2 * point.genotypes - plan).clip(0, 1)])
@@ -148,6 +151,8 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
         behind = descent.told.take(rows + len(x)) if descent.is_central else descent.point
         differences = (ahead.genotypes - behind.genotypes)[rows, reals]
         slopes = (_functions(ahead) - _functions(behind)).T / differences
+        if descent.difference == DIFFERENCE and not descent.steps and _are_rounded(ahead.costs):
+            return self._measuring(replace(descent, difference=COARSE_DIFFERENCE, is_central=True))
         if not np.isfinite(slopes).all() or not slopes.any():
             return None
         hessian = descent.hessian
@@ -208,6 +213,11 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
             gain=max(before - tried, descent.gain / 2 if descent.steps else 0),
         )
         return self._measuring(moved)
+
+
+def _are_rounded(costs: Floats) -> bool:
+    """To single precision, or to 8 digits or fewer."""
+    return all(cost in (float(np.float32(cost)), float(f"{cost:.8g}")) for cost in costs.flat)
 
 
 def _functions(population: Population) -> Floats:

@@ -185,6 +185,7 @@ class Totals:
     idle_generations: int = 0  # the latest generations in a row that held nothing new
     seconds: float = 0.0
     best: Best | None = None
+    evaluations_at_best: int = 0  # as of the generation in which it became the best
     causes: dict[str, int] = field(default_factory=dict)
     # With several objectives: the values and the row of each point on the Pareto front.
     front: list[tuple[list[float], list[float]]] = field(default_factory=list)
@@ -205,6 +206,9 @@ class Totals:
             failures=self.failures + counts[Status.FAILED],
             idle_generations=0 if evaluations else self.idle_generations + 1,
             best=best,
+            evaluations_at_best=(
+                self.evaluations_at_best if best == self.best else self.evaluations + evaluations
+            ),
             causes=self._causes_with(generation) if counts[Status.FAILED] else self.causes,
             front=self._front_with(generation) if len(generation.signs) > 1 else [],
             metric_names=list(dict.fromkeys((*self.metric_names, *metric_names)))[:MAX_METRICS],

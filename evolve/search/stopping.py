@@ -21,7 +21,7 @@ class StopSettings(Settings):
     value: float | None = None
     """Stop once the best value is this good."""
     patience: int | None = Field(None, ge=1)
-    """Stop after this many generations with no better best."""
+    """Stop after this many generations with no better best. Small default ones count in part."""
 
 
 class Stop(Enum):
@@ -62,7 +62,7 @@ class StopRules:
     def reason(self, evaluations: int) -> StopReason | None:
         """`evaluations` includes those of a generation that the budget has cut short."""
         rules, engine = self._settings, self._engine
-        totals, best = engine.totals, engine.totals.best
+        totals = engine.totals
         if engine.is_exhausted:
             return StopReason(Stop.EXHAUSTED)
         if rules.value is not None and engine.has_reached(rules.value):
@@ -71,7 +71,7 @@ class StopRules:
             return StopReason(Stop.GENERATIONS, self._generations)
         if evaluations >= self.evaluations:
             return StopReason(Stop.EVALUATIONS, self.evaluations)
-        if best and rules.patience and totals.generations - best["generation"] > rules.patience:
+        if rules.patience and engine.has_stalled(rules.patience):
             return StopReason(Stop.PATIENCE, rules.patience)
         return StopReason(Stop.IDLE) if engine.is_idle else None
 

@@ -114,6 +114,27 @@ def test_an_equality_is_met_at_the_optimum():
     assert result.value == pytest.approx(-4, abs=1e-3)
 
 
+@pytest.mark.parametrize("rounded", [np.float32, lambda value: f"{value:.6g}"])
+def test_rounded_scores_still_follow_an_equality(rounded):
+    def on_the_sphere(x):
+        value, radius = (float(rounded(own)) for own in (((x - 1.3) ** 2).sum(), x @ x))
+        return {"value": value, "constraints": [abs(radius - 4) - 1e-3]}
+
+    result = search(on_the_sphere, reals(4), 600)
+    assert result.feasible
+    assert result.value == pytest.approx(0.36, abs=0.01)
+
+
+def test_patience_outlasts_a_start_that_is_hard_to_beat():
+    assert search(optimize.rosen, reals(5), 1500, patience=10).value < 0.1  # the centre has 4
+
+
+@pytest.mark.filterwarnings("error")
+def test_values_near_the_largest_float_raise_no_warning():
+    result = search(lambda x: 1e305 * ((x - 1) ** 2).sum(), reals(2), 120)
+    assert result.genes == pytest.approx({"x0": 1, "x1": 1}, abs=0.01)
+
+
 def test_many_genes_of_unequal_scale_converge():
     weights = np.geomspace(1, 100, 110)
     assert search(lambda x: weights @ abs(x - 1) ** 2.5, reals(110), 8000).value < 0.1
