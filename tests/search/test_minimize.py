@@ -40,9 +40,12 @@ def test_plain_vectorised_and_ask_tell_see_the_same_individuals():
     def f(g):
         return g["x"] * g["x"] + g["n"] + (g["k"] == "a")
 
+    # A vectorised objective gets no Gaussian process, and nor does so large a population.
+    large = {"generations": 30, "population": 130, "seed": 3}
+    evolve.minimize(f, MIXED, out="singly", **large)
+    evolve.minimize(f, MIXED, out="arrays", vectorized=True, batch=5, **large)
+    assert history("singly") == history("arrays")
     evolve.minimize(f, MIXED, generations=30, out="plain", seed=3)
-    evolve.minimize(f, MIXED, generations=30, out="arrays", seed=3, vectorized=True, batch=5)
-    assert history("plain") == history("arrays")
     optimizer, asked = evolve.Optimizer(MIXED, seed=3), []
     for _ in range(30):
         assert optimizer.ask() == optimizer.ask()
