@@ -134,7 +134,10 @@ def run_pymoo(case, seed):
             50, BinaryRandomSampling(), crossover=TwoPointCrossover(), mutation=BitflipMutation()
         )
     else:
-        algorithm = NSGA2() if case.objectives > 1 else DE()
+        # DE's default rates suit separable problems, which constrained ones seldom are.
+        algorithm = (
+            NSGA2() if case.objectives > 1 else DE(40, variant="DE/rand/1/bin", CR=0.9, F=0.7)
+        )
 
     class Wrapped(Problem):
         def _evaluate(self, x, out):
