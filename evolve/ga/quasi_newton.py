@@ -77,7 +77,7 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
         if state is None:
             return HURRIED_SHARE
         if (descent := state.descent) and descent.is_from_best:
-            behind = descent.point.costs[0, 0] - progress.best.costs[0, 0]
+            behind = float(descent.point.costs[0, 0]) - float(progress.best.costs[0, 0])
             return HURRIED_SHARE if behind <= 10 * descent.gain else 0.2
         return 0.1
 

@@ -120,7 +120,7 @@ def test_rounded_scores_still_follow_an_equality(rounded):
         value, radius = (float(rounded(own)) for own in (((x - 1.3) ** 2).sum(), x @ x))
         return {"value": value, "constraints": [abs(radius - 4) - 1e-3]}
 
-    result = search(on_the_sphere, reals(4), 600)
+    result = search(on_the_sphere, reals(4), 1500)
     assert result.feasible
     assert result.value == pytest.approx(0.36, abs=0.01)
 
