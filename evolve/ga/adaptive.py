@@ -14,7 +14,6 @@ from numpy.random import Generator
 from pydantic import Field
 
 from evolve.arrays import Floats
-from evolve.ga import guided
 from evolve.ga.axes import Axes
 from evolve.ga.covariance import Covariance, CovarianceChildren, CovarianceState
 from evolve.ga.differential import Differential, DifferentialChildren, DifferentialState
@@ -24,7 +23,7 @@ from evolve.ga.method import Context, Method, MethodSettings, Offspring, Populat
 from evolve.ga.nsga import Nsga, NsgaChildren, NsgaState
 from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.quasi_newton import NewtonChildren, NewtonState, QuasiNewton
-from evolve.ga.ranking import Scores, best_first, survivors
+from evolve.ga.ranking import Scores, best_first
 
 OPERATORS: dict[str, type[Operator[Any, Any]]] = {
     "guided": Guided,
@@ -34,7 +33,7 @@ OPERATORS: dict[str, type[Operator[Any, Any]]] = {
     "differential": Differential,
     "nsga": Nsga,
 }
-LATER_ARCHIVE = 40  # the best that are kept once no Gaussian process wants the rest
+LATER_ARCHIVE = 40  # the best that are kept once no operator wants the rest
 NOISY_POPULATION = 8  # at least, so that repeats stay a small share of each generation
 CREDIT_EVALUATIONS = 150  # over which an operator's success is forgotten, by a factor of e
 EARNED_WEIGHT = 20  # of success, against the usual shares
@@ -95,6 +94,10 @@ class Adaptive(Method[AdaptiveState]):
         self._operators = {
             name: own for name, own in every.items() if self._axes.free and own.suits()
         }
+        head_start = max((own.head_start for own in self._operators.values()), default=0)
+        self._first_turns = {
+            name: min(head_start, own.longest_wait) for name, own in self._operators.items()
+        }
 
     def ask(self, state: AdaptiveState | None, context: Context, rng: Generator) -> Offspring:
         if state is None:
@@ -121,7 +124,7 @@ class Adaptive(Method[AdaptiveState]):
         self, state: AdaptiveState | None, offspring: Offspring, scores: Scores
     ) -> AdaptiveState:
         children = Population.of(offspring, scores)
-        progress = self._progressed(state.progress if state else None, children)
+        progress = self._progressed(state, children)
         if state is None:
             return AdaptiveState(progress, Credit(*np.zeros((3, len(OPERATORS)))))
         learned, counts, gains, first = {}, np.zeros(len(OPERATORS)), np.zeros(len(OPERATORS)), 0
@@ -165,7 +168,7 @@ class Adaptive(Method[AdaptiveState]):
 
     def _spread_out(self, count: int, context: Context, rng: Generator) -> Floats:
         """A Latin hypercube, with other new individuals in place of any that are not wanted."""
-        drawn = self._axes.sample(count, rng)
+        drawn = self._axes.sample(count, rng, is_for_model="guided" in self._operators)
         found, size = context.wanted(drawn, drawn[:0]), 4 * count
         most = MOST_SAMPLES if self._spec.require and not context.idle_generations else 16 * count
         while len(found) < count and size <= max(most, 4 * count):
@@ -186,13 +189,10 @@ class Adaptive(Method[AdaptiveState]):
         return [names[index] for index in np.argsort(due, kind="stable").tolist() if shares[index]]
 
     def _shares(self, state: AdaptiveState) -> Floats:
-        model, progress, credit = self._operators.get("guided"), state.progress, state.credit
-        if isinstance(model, Guided) and model.works_alone(progress):
-            return np.array([float(name == "guided") for name in OPERATORS])
-        usual = np.zeros(len(OPERATORS))
+        progress, credit, usual = state.progress, state.credit, np.zeros(len(OPERATORS))
         for index, name in enumerate(OPERATORS):
-            if own := self._operators.get(name):
-                usual[index] = own.usual_share(getattr(state, name), progress)
+            if progress.told >= self._first_turns.get(name, np.inf):
+                usual[index] = self._operators[name].usual_share(getattr(state, name), progress)
         success = credit.rewards / (credit.evaluations + 10)
         weights = usual + EARNED_WEIGHT * success * (usual > 0)
         return weights / (weights.sum() or 1)
@@ -211,26 +211,21 @@ class Adaptive(Method[AdaptiveState]):
             due = np.maximum(due, credit.due[counts > 0].min())
         return Credit(rewards, kept * credit.evaluations + counts, due, usual)
 
-    def _progressed(self, progress: Progress | None, children: Population) -> Progress:
+    def _progressed(self, state: AdaptiveState | None, children: Population) -> Progress:
         told, order = (
-            len(children) + (progress.told if progress else 0),
+            len(children) + (state.progress.told if state else 0),
             best_first(children.scores),
         )
         best = children.take(order[:1])
-        if progress and not _gain(progress.best, best):
-            best = progress.best
-        is_wanted_whole = "guided" in self._operators and told < guided.MOST_EVALUATIONS
-        is_single = self._spec.objectives == 1
-        if is_single and not is_wanted_whole:
-            children = children.take(order[:LATER_ARCHIVE])
-        archive = progress.archive.followed_by(children) if progress else children
-        if not is_single and told > 2 * guided.MOST_EVALUATIONS:
-            archive = archive.take(
-                survivors(archive.scores, LATER_ARCHIVE)
-                if progress is None
-                else slice(LATER_ARCHIVE)
-            )
-        elif is_single and not is_wanted_whole:
+        if state and not _gain(state.progress.best, best):
+            best = state.progress.best
+        keeps_everyone = any(
+            own.wants_everyone(getattr(state, name, None), told)
+            for name, own in self._operators.items()
+        )
+        kept = children if keeps_everyone else children.take(order[:LATER_ARCHIVE])
+        archive = state.progress.archive.followed_by(kept) if state else kept
+        if not keeps_everyone:
             archive = archive.take(best_first(archive.scores)[:LATER_ARCHIVE])
         return Progress(archive, best, told)
 

@@ -46,10 +46,17 @@ class Axes:
             genotypes[:, order] = (places + 0.5) / places.shape[1]
         return genotypes
 
-    def sample(self, count: int, rng: Generator) -> Floats:
-        """A Latin hypercube."""
+    def sample(self, count: int, rng: Generator, is_for_model: bool = False) -> Floats:
+        """A Latin hypercube.
+
+        One for a model has its reals nearer their bounds, where it would otherwise have to
+        extrapolate (Dette and Pepelyshev's arcsine design, 2010).
+        """
         strata = rng.permuted(np.tile(np.arange(count), (self.width, 1)), axis=1).T
-        return self.snap((strata + rng.random(strata.shape)) / count)
+        genotypes = (strata + rng.random(strata.shape)) / count
+        if is_for_model:
+            genotypes[:, self.reals] = (1 - np.cos(np.pi * genotypes[:, self.reals])) / 2
+        return self.snap(genotypes)
 
     def features(self, genotypes: Floats) -> Floats:
         """Coordinates for a surrogate: a choice is one-hot, and an inactive gene is central."""

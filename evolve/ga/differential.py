@@ -22,7 +22,7 @@ DISCRETE_MUTATION = 0.2
 CANDIDATES, MOST_CANDIDATES = 10, 1000  # for each child, and in all
 MOST_SCREENED_TERMS, POINTS_PER_TERM = 400, 2.1
 THINNING_EVALUATIONS = 10_000  # after each such stretch, fewer generations are screened
-GROWTH, MAX_GROWTH = 1.3, 8  # of the population, at each restart and in all
+GROWTH, MAX_GROWTH = 1.2, 8  # of the population, at each restart and in all
 NEARBY = 0.15  # the spread of a restart around the best individual
 FIRST_RATES = np.tile([0.5, 0.7], (5, 1))  # five memories of the step and the crossover rate
 
@@ -64,7 +64,8 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
         return 0.15 + (2 * len(axes.discrete) + 15 * int(integers)) / axes.free
 
     def breed(self, state: DifferentialState | None, turn: Turn) -> DifferentialChildren:
-        if state and not state.has_converged and len(state.population) >= self._size(state.restart):
+        is_filled = state and (state.cursor or len(state.population) >= self._size(state.restart))
+        if state and is_filled and not state.has_converged:
             return self._children(state, turn)
         restart = 0 if state is None else state.restart + state.has_converged
         count, rng = turn.count or self._size(restart), turn.rng
@@ -160,6 +161,7 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
         progress: Progress,
     ) -> DifferentialState:
         members, size = state.population, len(state.population)
+        slots = slots % size  # the population may have shrunk since they were bred
         parents = Scores(members.costs[slots], members.violations[slots])
         has_won = ~is_no_worse(parents, children.scores)
         is_taken, places = is_no_worse(children.scores, parents), np.arange(size)
@@ -179,12 +181,23 @@ class Differential(Operator[DifferentialState, DifferentialChildren]):
             and cursor // size % min(_period(progress), 10) == 0
         ):
             axes = principal_axes(np.vstack([population.genotypes, beaten])[:, self._axes.ordered])
+        if (needed := self._needed_size(population)) < size:
+            population, beaten = population.sorted().take(slice(needed)), beaten[:0]
         before, after = _best_and_middle(members.scores), _best_and_middle(population.scores)
         stalled = 0 if tuple(after[0]) < tuple(before[0]) else state.stalled + len(children)
         new = DifferentialState(
             population, recent, beaten, memories, axes, state.restart, cursor, stalled
         )
         return replace(new, has_converged=self._has_converged(new, after[0], after[1], progress))
+
+    def _needed_size(self, population: Population) -> int:
+        """Once most members agree on every discrete gene, a few are enough to tune the reals."""
+        axes, size = self._axes, len(population)
+        few = max(2 + 2 * len(axes.reals), 4, self._population or 0)
+        if few >= size or axes.orders or not len(axes.discrete):
+            return size
+        leaders = population.genotypes[best_first(population.scores)[: 3 * size // 4]]
+        return size if np.ptp(leaders[:, axes.discrete], axis=0).any() else few
 
     def _has_converged(
         self, state: DifferentialState, best: Floats, middle: Floats, progress: Progress

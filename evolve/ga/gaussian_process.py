@@ -1,8 +1,12 @@
-"""Gaussian processes with a Matern 5/2 kernel, after Rasmussen and Williams' chapters 2 and 5."""
+"""Gaussian processes with a Matern 5/2 kernel, after Rasmussen and Williams' chapters 2 and 5.
+
+A gene's scale may be warped, so that the model can learn that one end of its range matters most, as
+when a rate is given on a linear scale (Snoek, Swersky, Zemel and Adams, 2014).
+"""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,20 +14,61 @@ from evolve.arrays import Floats, Indices
 
 # Log-normal priors, as means and deviations of the logarithms. The length scales' grows with the
 # number of genes, after Hvarfner, Hellsten and Nardi (2024).
-LENGTH_PRIOR = -0.75, 1.1
+LENGTH_PRIOR = -0.75, 1.0
+WARP_PRIOR = 0.0, 0.75
 NOISE_PRIOR, DECLARED_NOISE_PRIOR = (-9.0, 3.0), (-2.0, 1.5)
 SIGNAL_PRIOR = 0.5, 1.5
+WARP_MARGIN = 0.005  # keeps features off 0 and 1, where a warp's slope can be infinite
 LEAST_NOISE = 1e-8  # of the values' variance; it keeps the kernel matrix positive definite
 FIRST_STEPS, LATER_STEPS = 15, 5  # of L-BFGS; later fits start from the last optimum
+
+
+class Kernel(NamedTuple):
+    """Its parameters are logarithms: each gene's length scale, each warp's two exponents, the
+    signal's variance, and the noise's."""
+
+    owners: Indices  # the gene of each feature
+    warped: Indices  # the features that are warped, which must be from 0 to 1
+
+    @property
+    def genes(self) -> int:
+        return int(self.owners[-1]) + 1
+
+    def priors(self, is_noisy: bool) -> Floats:
+        """A row of means, and one of deviations."""
+        length = LENGTH_PRIOR[0] + math.log(self.genes) / 2, LENGTH_PRIOR[1]
+        noise = DECLARED_NOISE_PRIOR if is_noisy else NOISE_PRIOR
+        warps = [WARP_PRIOR] * (2 * len(self.warped))
+        return np.array([*[length] * self.genes, *warps, SIGNAL_PRIOR, noise]).T
+
+    def points(self, features: Floats, parameters: Floats) -> Floats:
+        """Warped by Kumaraswamy's distribution function, and in units of the length scales."""
+        if len(self.warped):
+            u, a, b = self._warps(features, parameters)
+            features = features.copy()
+            features[:, self.warped] = 1 - (1 - u**a) ** b
+        return features * np.exp(-parameters[self.owners])
+
+    def warp_slopes(self, features: Floats, parameters: Floats, by_point: Floats) -> Floats:
+        """The chain rule, from slopes by the points to those by the warps' parameters."""
+        u, a, b = self._warps(features, parameters)
+        rest, scales = 1 - u**a, np.exp(-parameters[self.owners[self.warped]])
+        shared = by_point[:, self.warped] * scales * b * rest**b
+        by_a, by_b = shared * a * np.log(u) * (1 - rest) / rest, -shared * np.log(rest)
+        return np.append(by_a.sum(axis=0), by_b.sum(axis=0))
+
+    def _warps(self, features: Floats, parameters: Floats) -> tuple[Floats, Floats, Floats]:
+        a, b = np.exp(parameters[self.genes : -2]).reshape(2, -1)
+        return WARP_MARGIN + (1 - 2 * WARP_MARGIN) * features[:, self.warped], a, b
 
 
 @dataclass(frozen=True)
 class GaussianProcess:
     """A posterior. Its values are in the units that it was fitted in."""
 
-    parameters: Floats  # the logarithms of each gene's length scale, the signal and the noise
-    scales: Floats  # for each feature, 1 over its length scale
-    points: Floats  # scaled
+    kernel: Kernel
+    parameters: Floats
+    points: Floats
     offset: float
     deviation: float
     weights: Floats  # for the first points; any others are pending, and only lower the variance
@@ -31,21 +76,19 @@ class GaussianProcess:
 
     @classmethod
     def fit(
-        cls, features: Floats, owners: Indices, values: Floats, start: Floats | None, is_noisy: bool
+        cls, features: Floats, kernel: Kernel, values: Floats, start: Floats | None, is_noisy: bool
     ) -> Self:
-        """`owners` has the gene of each feature, and `start` is an earlier `parameters`."""
+        """`start` is an earlier `parameters`."""
         from scipy.optimize import minimize  # slow to import, and many searches never get here
 
-        genes, deviation = owners.max() + 1, float(values.std()) or 1.0
+        deviation = float(values.std()) or 1.0
         targets = (values - values.mean()) / deviation
-        noise_prior = DECLARED_NOISE_PRIOR if is_noisy else NOISE_PRIOR
-        length_prior = LENGTH_PRIOR[0] + math.log(genes) / 2, LENGTH_PRIOR[1]
-        means, spreads = np.array([*[length_prior] * genes, SIGNAL_PRIOR, noise_prior]).T
+        means, spreads = kernel.priors(is_noisy)
 
         def cost(steps: Floats) -> tuple[float, Floats]:
             """In units of the priors' deviations, in which the problem is well scaled."""
             value, slopes = _negative_log_likelihood(
-                means + spreads * steps, features, owners, targets
+                means + spreads * steps, features, kernel, targets
             )
             return value + float(steps @ steps) / 2, spreads * slopes + steps
 
@@ -59,17 +102,17 @@ class GaussianProcess:
             cost, first, jac=True, method="L-BFGS-B", bounds=[(-4, 4)] * len(first), options=options
         )
         parameters = means + spreads * found.x
-        scales = np.exp(-parameters[owners])
-        points = features * scales
+        points = kernel.points(features, parameters)
         inverse_factor = _inverse_factor(_covariance(points, points, parameters), parameters)
         weights = inverse_factor.T @ (inverse_factor @ targets)
         return cls(
-            parameters, scales, points, float(values.mean()), deviation, weights, inverse_factor
+            kernel, parameters, points, float(values.mean()), deviation, weights, inverse_factor
         )
 
     def predict(self, features: Floats) -> tuple[Floats, Floats]:
         """Means and standard deviations."""
-        covariance = _covariance(features * self.scales, self.points, self.parameters)
+        points = self.kernel.points(features, self.parameters)
+        covariance = _covariance(points, self.points, self.parameters)
         explained = covariance @ self.inverse_factor.T
         variance = math.exp(self.parameters[-2]) - np.einsum("ij,ij->i", explained, explained)
         means = covariance[:, : len(self.weights)] @ self.weights
@@ -79,7 +122,7 @@ class GaussianProcess:
         """As if those had come out as predicted (Ginsbourger et al.'s kriging believer)."""
         if not len(features):
             return self
-        points = np.vstack([self.points, features * self.scales])
+        points = np.vstack([self.points, self.kernel.points(features, self.parameters)])
         factor = _inverse_factor(_covariance(points, points, self.parameters), self.parameters)
         return replace(self, points=points, inverse_factor=factor)
 
@@ -124,10 +167,10 @@ def _inverse_factor(covariance: Floats, parameters: Floats) -> Floats:
 
 
 def _negative_log_likelihood(
-    parameters: Floats, features: Floats, owners: Indices, targets: Floats
+    parameters: Floats, features: Floats, kernel: Kernel, targets: Floats
 ) -> tuple[float, Floats]:
     """Eq. 5.8 without its constant, and its gradient by eq. 5.9."""
-    points = features * np.exp(-parameters[owners])
+    points = kernel.points(features, parameters)
     r = _distances(points, points)
     decay = np.exp(parameters[-2] - r)
     covariance = (1 + r * (1 + r / 3)) * decay
@@ -137,6 +180,8 @@ def _negative_log_likelihood(
     value = targets @ weights / 2 - np.log(inverse_factor.diagonal()).sum()
     excess = precision - np.outer(weights, weights)
     pairs = excess * (1 + r) * decay * (5 / 3)
-    by_feature = pairs.sum(axis=1) @ points**2 - np.einsum("ij,ij->j", points, pairs @ points)
+    by_point = pairs @ points - pairs.sum(axis=1)[:, None] * points
+    by_length = np.bincount(kernel.owners, -np.einsum("ij,ij->j", points, by_point))
+    by_warp = kernel.warp_slopes(features, parameters, by_point)
     by_variance = np.vdot(excess, covariance) / 2, excess.trace() * math.exp(parameters[-1]) / 2
-    return value, np.append(np.bincount(owners, by_feature), by_variance)
+    return value, np.concatenate([by_length, by_warp, by_variance])

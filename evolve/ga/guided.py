@@ -3,37 +3,47 @@
 For each child, a small inner GA breeds candidates from the best individuals, and keeps the one with
 the highest expected improvement (Jones, Schonlau and Welch, 1998), times its chance of meeting the
 constraints and of not failing (Gardner et al., 2014). Generations alternate between a model of the
-whole space and one of the best's neighbourhood, which gives precision. With several objectives,
-the child is the one whose optimistic prediction adds most hypervolume (Ponweiser et al., 2008).
+whole space and one of the best's neighbourhood, which gives precision. While the best has stalled,
+most use the whole space's model, and take it to be less sure than it says, so as to look elsewhere.
+With several objectives, the child is the one whose optimistic prediction adds most hypervolume
+(Ponweiser et al., 2008). The constants were chosen with `search_quality --development`.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from evolve.arrays import Flags, Floats
+from evolve.arrays import Flags, Floats, Indices
+from evolve.ga.branches import is_in_branch, neglected_branch
 from evolve.ga.gaussian_process import (
     GaussianProcess,
+    Kernel,
     log_chance_below_zero,
     log_expected_improvement,
 )
 from evolve.ga.method import Offspring, Population
 from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.quadratic import Quadratic, most_terms
-from evolve.ga.ranking import best_first, survivors, undominated
+from evolve.ga.ranking import survivors, undominated
 
-MOST_EVALUATIONS = 300
+MOST_EVALUATIONS, MOST_BRANCHED_EVALUATIONS = 300, 800
 MOST_FEATURES, MOST_ITEMS, LARGEST_POPULATION = 100, 12, 128
 GLOBAL_POINTS = 120  # the best, to which the model of the whole space is fitted
 MOST_CONSTRAINT_MODELS = 6
 PARENTS, FIRST_CANDIDATES, LATER_CANDIDATES, ROUNDS, SURVIVORS = 5, 200, 80, 3, 8
-EXACT_FIT = 1e-3  # a quadratic that leaves less of the deviation unexplained is believed
-OPTIMISM = 0.5  # standard deviations, with several objectives
-GLOBAL_PERIOD = 3
+JUMPS = 0.5  # genes of a candidate that are drawn anew; half of them land on a bound
+EXACT_FIT = 0.05  # a quadratic that leaves less of the deviation unexplained is believed
+OPTIMISM = 0.15  # standard deviations, with several objectives
+CYCLE = 3  # generations, of which one is global, or while the best has stalled, all but one
 LOCAL_POINTS_PER_GENE = 3
-LOCAL_FROM = 2
+STALLED_GAIN = 0.05  # of the way from the median to the best
+STALLED_DOUBT = 2.5  # times the standard deviations
+LEAST_WARPED_LEVELS = 5
 
 
 @dataclass(frozen=True)
@@ -51,12 +61,23 @@ class GuidedChildren(Offspring):
     is_local: bool
 
 
+class _Focus(NamedTuple):
+    """The part of the space that a generation is bred in: all of it, by default."""
+
+    scored: Population  # what the models are fitted to, the best first
+    known: Population  # those and others, with any that failed
+    doubt: float = 1.0  # by which the objective's deviations are multiplied
+    is_local: bool = False  # the neighbourhood of the best
+    is_branch: bool = False  # the branch that those are in
+
+
 @dataclass(frozen=True)
 class _Models:
     objectives: list[GaussianProcess]
     limits: list[GaussianProcess]  # of constraints and of failure, each wanted below 0
     features: Callable[[Floats], Floats]
     front: Floats  # the best feasible costs as the models see them, pending children included
+    doubt: float
 
     def score(self, genotypes: Floats) -> Floats:
         """The logarithm of each candidate's worth."""
@@ -66,8 +87,11 @@ class _Models:
         if not len(self.front):
             return total
         if len(self.objectives) == 1:
-            best = float(self.front.min())
-            return total + log_expected_improvement(*self.objectives[0].predict(features), best)
+            best, (means, deviations) = (
+                float(self.front.min()),
+                self.objectives[0].predict(features),
+            )
+            return total + log_expected_improvement(means, self.doubt * deviations, best)
         return total + _log_hypervolume_gain(self._optimistic(features), self.front)
 
     def with_pending(self, genotypes: Floats) -> "_Models":
@@ -95,52 +119,40 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         is_cheap = self._spec.is_cheap or (self._population or 0) > LARGEST_POPULATION
         return is_small and not is_cheap
 
-    def works_alone(self, progress: Progress) -> bool:
-        """Until then, it breeds every child."""
-        if self._spec.objectives > 1:
-            return progress.told < MOST_EVALUATIONS
-        return progress.told < min(100, 20 + 12 * self._axes.free)
+    @property
+    def head_start(self) -> int:
+        is_single = self._spec.objectives == 1
+        return min(100, 20 + 12 * self._axes.free) if is_single else MOST_EVALUATIONS
+
+    @property
+    def longest_wait(self) -> float:
+        return 0
+
+    def wants_everyone(self, state: GuidedState | None, told: int) -> bool:
+        return told < (MOST_BRANCHED_EVALUATIONS if self._has_branches else MOST_EVALUATIONS)
 
     def usual_share(self, state: GuidedState | None, progress: Progress) -> float:
+        if not self.wants_everyone(state, progress.told):
+            return 0.0
+        if progress.told < self.head_start or self._neglected(progress.archive) is not None:
+            return 10.0
         return 0.1 if progress.told < MOST_EVALUATIONS else 0.0
 
     def breed(self, state: GuidedState | None, turn: Turn) -> GuidedChildren | None:
-        state, progress, rng = state or GuidedState(None, None, 0), turn.progress, turn.rng
-        count = turn.count or min(2 + progress.told // 50, 6)
-        generation = state.generations + len(turn.in_flight)
-        known = progress.archive.take(best_first(progress.archive.scores))
-        scored = known.take(np.flatnonzero(np.isfinite(known.violations)))
-        if len(scored) < 3:
+        state, progress = state or GuidedState(None, None, 0), turn.progress
+        if np.count_nonzero(np.isfinite(progress.archive.violations)) < 3:
             return None
-        size = max(15, LOCAL_POINTS_PER_GENE * self._axes.free)
-        is_single = self._spec.objectives == 1
-        is_local = bool(
-            is_single and generation % GLOBAL_PERIOD and len(scored) >= LOCAL_FROM * size
-        )
-        low, high = np.zeros(self._axes.width), np.ones(self._axes.width)
-        if is_local:
-            known = scored = self._nearest(scored, state.whole, size)
-            low, high = scored.genotypes.min(axis=0), scored.genotypes.max(axis=0)
-        elif is_single:
-            scored = scored.take(slice(GLOBAL_POINTS))
-        else:
-            scored = scored.take(survivors(scored.scores, GLOBAL_POINTS))
-        models, parameters = self._fit(
-            scored, known, state.local if is_local else state.whole, is_local
-        )
-        models = models.with_pending(turn.context.pending)
-        leaders = PARENTS if is_single else max(PARENTS, len(models.front))
-        parents, extent = scored.genotypes[:leaders], np.maximum(high - low, 1e-12)
-
-        children = self._exact_minimum(progress.archive, turn)
-        models = models.with_pending(children)
+        focus = self._focus(state, turn)
+        models, parameters = self._fit(focus, state.local if focus.is_local else state.whole)
+        children = self._exact_minimum(progress, turn)
+        models = models.with_pending(np.vstack([turn.context.pending, children]))
+        count = turn.count or min(2 + progress.told // 50, 6)
         while len(children) < count:
-            child = self._best_candidate(models, parents, extent, is_local, children, turn, rng)
-            if not len(child):
+            if not len(child := self._best_candidate(models, focus, children, turn)):
                 break
             children = np.vstack([children, child])
             models = models.with_pending(child) if len(children) < count else models
-        return GuidedChildren(children, parameters, is_local) if len(children) else None
+        return GuidedChildren(children, parameters, focus.is_local) if len(children) else None
 
     def learn(
         self,
@@ -155,19 +167,67 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         )
         return GuidedState(whole, local, state.generations + 1)
 
+    def _focus(self, state: GuidedState, turn: Turn) -> _Focus:
+        archive, is_single = turn.progress.archive, self._spec.objectives == 1
+        known = archive.sorted()
+        scored = known.take(np.flatnonzero(np.isfinite(known.violations)))
+        if not is_single:
+            return _Focus(scored.take(survivors(scored.scores, GLOBAL_POINTS)), known)
+        phase = (state.generations + len(turn.in_flight)) % CYCLE
+        has_stalled = self._has_stalled(archive)
+        if turn.progress.told >= self.head_start or (has_stalled and phase == 2):
+            leader = self._neglected(archive, turn.context.pending)
+            if leader is not None:
+                known = known.take(
+                    np.flatnonzero(is_in_branch(self._spec.space, known.genotypes, leader))
+                )
+                scored = known.take(np.flatnonzero(np.isfinite(known.violations)))
+                return _Focus(scored.take(slice(GLOBAL_POINTS)), known, is_branch=True)
+        size = max(15, LOCAL_POINTS_PER_GENE * self._axes.free)
+        if (phase == 1 if has_stalled else phase > 0) and len(scored) >= 2 * size:
+            nearest = self._nearest(scored, state.whole, size)
+            return _Focus(nearest, nearest, is_local=True)
+        return _Focus(scored.take(slice(GLOBAL_POINTS)), known, STALLED_DOUBT if has_stalled else 1)
+
+    @property
+    def _has_branches(self) -> bool:
+        return self._spec.space.has_conditions and self._spec.objectives == 1
+
+    def _neglected(self, archive: Population, pending: Floats | None = None) -> Floats | None:
+        if not self._has_branches:
+            return None
+        ranked = archive.take(np.flatnonzero(np.isfinite(archive.violations))).sorted().genotypes
+        return neglected_branch(
+            self._spec.space, ranked, ranked[:0] if pending is None else pending
+        )
+
+    @cached_property
+    def _whole_kernel(self) -> Kernel:
+        """With several objectives, warps made the fronts worse."""
+        axes, is_single = self._axes, self._spec.objectives == 1
+        is_warped = is_single & (axes.levels[axes.ordered] >= LEAST_WARPED_LEVELS)
+        return Kernel(axes.feature_owners, np.flatnonzero(is_warped))
+
+    def _has_stalled(self, archive: Population) -> bool:
+        """Whether the latest individuals have gained little. `archive` is in the order told."""
+        costs, latest = archive.costs[archive.violations == 0, 0], max(12, self._axes.free**2 // 3)
+        if len(costs) <= 2 * latest:
+            return False
+        gain = costs[:-latest].min() - costs.min()
+        return bool(gain <= STALLED_GAIN * (np.median(costs) - costs.min()))
+
     def _nearest(self, scored: Population, parameters: Floats | None, size: int) -> Population:
         """To the best, by the length scales of the whole space's model. The best stay first."""
         features = self._axes.features(scored.genotypes)
         if parameters is not None:
-            features = features * np.exp(-parameters[0, self._axes.feature_owners])
+            features = self._whole_kernel.points(features, parameters[0])
         distances = ((features - features[0]) ** 2).sum(axis=1)
         return scored.take(np.sort(np.argsort(distances, kind="stable")[:size]))
 
-    def _fit(
-        self, scored: Population, known: Population, starts: Floats | None, is_local: bool
-    ) -> tuple[_Models, Floats]:
+    def _fit(self, focus: _Focus, starts: Floats | None) -> tuple[_Models, Floats]:
+        scored, known, is_local = focus.scored, focus.known, focus.is_local
         axes, raw = self._axes, self._axes.features(scored.genotypes)
-        centre = raw[0] if is_local else 0.5
+        centre = raw[0] if is_local else 0.0
         extent = np.where(np.ptp(raw, axis=0) > 0, np.ptp(raw, axis=0), 1) if is_local else 1
 
         def features(genotypes: Floats) -> Floats:
@@ -180,48 +240,55 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         data = [(points, column) for column in (*costs.T, *_constraint_columns(scored))]
         if (has_failed := np.isinf(known.violations)).any():
             data.append((features(known.genotypes), np.where(has_failed, 1.0, -1.0)))
-        models = []
+        kernel, models = self._whole_kernel, []
+        if is_local:
+            kernel = kernel._replace(warped=kernel.warped[:0])
         for index, (inputs, values) in enumerate(data):
             start = starts[index] if starts is not None and index < len(starts) else None
-            models.append(
-                GaussianProcess.fit(inputs, axes.feature_owners, values, start, self._spec.is_noisy)
-            )
+            models.append(GaussianProcess.fit(inputs, kernel, values, start, self._spec.is_noisy))
         objectives, is_feasible = models[: costs.shape[1]], scored.violations == 0
         if self._spec.is_noisy:  # the lowest value is mostly luck
             costs = objectives[0].predict(points)[0][:, None]
         front = costs[is_feasible]
         front = front if is_single or not len(front) else front[undominated(front)]
         parameters = np.array([model.parameters for model in models])
-        return _Models(objectives, models[len(objectives) :], features, front), parameters
+        return _Models(
+            objectives, models[len(objectives) :], features, front, focus.doubt
+        ), parameters
 
-    def _best_candidate(
-        self,
-        models: _Models,
-        parents: Floats,
-        extent: Floats,
-        is_local: bool,
-        taken: Floats,
-        turn: Turn,
-        rng: Generator,
-    ) -> Floats:
+    def _best_candidate(self, models: _Models, focus: _Focus, taken: Floats, turn: Turn) -> Floats:
         """The inner GA. It returns one genotype, or none if it finds nothing new."""
-        candidates = self._mutants(parents, FIRST_CANDIDATES, 0.5 * extent, rng)
+        rng, is_local, genotypes = turn.rng, focus.is_local, focus.scored.genotypes
+        parents = genotypes[
+            : PARENTS if len(models.objectives) == 1 else max(PARENTS, len(models.front))
+        ]
+        extent = np.ptp(genotypes, axis=0).clip(1e-12) if is_local else np.ones(self._axes.width)
+
+        def score(candidates: Floats) -> Floats:
+            if not focus.is_branch:
+                return models.score(candidates)
+            is_inside = is_in_branch(self._spec.space, candidates, genotypes[:1])
+            return np.where(is_inside, models.score(candidates), -np.inf)
+
+        candidates = self._mutants(parents, FIRST_CANDIDATES, 0.5 * extent, is_local, rng)
         if not is_local:
-            drawn = self._axes.snap(rng.random((FIRST_CANDIDATES // 4, self._axes.width)))
-            candidates = np.vstack([candidates, drawn])
-        scores = models.score(candidates)
+            drawn = rng.uniform(-0.3, 1.3, (FIRST_CANDIDATES // 4, self._axes.width))
+            candidates = np.vstack([candidates, self._axes.snap(drawn.clip(0, 1))])
+        scores = score(candidates)
         for size in np.geomspace(0.25, 0.05, ROUNDS):
             leaders = candidates[np.argsort(-scores, kind="stable")[:SURVIVORS]]
-            mutants = self._mutants(leaders, LATER_CANDIDATES, size * extent, rng)
+            mutants = self._mutants(leaders, LATER_CANDIDATES, size * extent, is_local, rng)
             candidates = np.vstack([candidates, mutants])
-            scores = np.append(scores, models.score(mutants))
+            scores = np.append(scores, score(mutants))
         ranked = candidates[np.argsort(-scores, kind="stable")]
         for part in (ranked[:8], ranked[8:]):  # the first few nearly always hold a new one
             if len(wanted := turn.context.wanted(part, taken, most=1)):
                 return wanted
         return ranked[:0]
 
-    def _mutants(self, parents: Floats, count: int, size: Floats, rng: Generator) -> Floats:
+    def _mutants(
+        self, parents: Floats, count: int, size: Floats, is_local: bool, rng: Generator
+    ) -> Floats:
         """Uniform crossover, and Gaussian steps of many sizes on some of the genes."""
         axes, shape = self._axes, (count, parents.shape[1])
         mothers, fathers = parents[rng.integers(len(parents), size=(2, count))]
@@ -231,27 +298,45 @@ class Guided(Operator[GuidedState, GuidedChildren]):
             rng.random((count, 1)) ** 2, 1.5 / shape[1]
         )
         children += is_moved * size * 0.03 ** rng.random((count, 1)) * rng.normal(size=shape)
+        if not is_local:
+            is_jump = rng.random(shape) < JUMPS / shape[1]
+            children = np.where(is_jump, rng.uniform(-0.5, 1.5, shape), children)
         for unordered in (axes.choices, *axes.orders):
             children[:, unordered] = mothers[:, unordered]
         return axes.vary_discrete(
             children.clip(0, 1), np.where(is_crossed, fathers, mothers), 0.3, rng
         )
 
-    def _exact_minimum(self, archive: Population, turn: Turn) -> Floats:
-        """That of a quadratic through the best individuals, if it fits them all but exactly."""
-        ordered, nothing = self._axes.ordered, archive.genotypes[:0]
-        scored = archive.take(np.flatnonzero(archive.violations == 0)).sorted()
-        scored = scored.take(slice(round(1.5 * most_terms(len(ordered)))))
-        if self._spec.objectives > 1 or not len(ordered) or len(scored) < 2 * len(ordered) + 5:
-            return nothing
-        points = scored.genotypes[:, ordered]
-        centre, spread = points.mean(axis=0), points.std(axis=0) + 1e-12
-        model = Quadratic.fit((points - centre) / spread, scored.costs[:, 0])
-        if model.unexplained > EXACT_FIT or (minimum := model.minimum()) is None:
-            return nothing
-        child = scored.genotypes[:1].copy()
-        child[0, ordered] = (centre + spread * minimum).clip(0, 1)
-        return turn.context.wanted(self._axes.snap(child), nothing)
+    def _exact_minimum(self, progress: Progress, turn: Turn) -> Floats:
+        """That of a quadratic, if one fits all but exactly.
+
+        Failing one in all the ordered genes, there may be one in the reals alone, through those
+        that have the best's other genes.
+        """
+        axes, archive = self._axes, progress.archive
+        feasible = archive.take(np.flatnonzero(archive.violations == 0)).sorted()
+        child = _quadratic_minimum(feasible, axes.ordered) if self._spec.objectives == 1 else None
+        if child is None and self._spec.objectives == 1 and len(axes.discrete):
+            is_alike = (feasible.genotypes == feasible.genotypes[:1])[:, axes.discrete].all(axis=1)
+            child = _quadratic_minimum(feasible.take(np.flatnonzero(is_alike)), axes.reals)
+        nothing = archive.genotypes[:0]
+        return nothing if child is None else turn.context.wanted(axes.snap(child), nothing)
+
+
+def _quadratic_minimum(ranked: Population, columns: Indices) -> Floats | None:
+    """The best's genotype, with those columns at the minimum of a quadratic through the leaders."""
+    leaders = ranked.take(slice(math.ceil(1.5 * most_terms(len(columns)))))
+    if not len(columns) or len(leaders) < min(2 * len(columns) + 5, most_terms(len(columns)) + 2):
+        return None
+    points = leaders.genotypes[:, columns]
+    centre, spread = points.mean(axis=0), points.std(axis=0) + 1e-12
+    model = Quadratic.fit((points - centre) / spread, leaders.costs[:, 0])
+    spare = 1 - len(model.coefficients) / len(leaders)  # a fit with few points to spare flatters
+    if model.unexplained > EXACT_FIT * math.sqrt(spare) or (minimum := model.minimum()) is None:
+        return None
+    child = leaders.genotypes[:1].copy()
+    child[0, columns] = (centre + spread * minimum).clip(0, 1)
+    return child
 
 
 def _normalised(costs: Floats) -> Floats:
@@ -298,7 +383,7 @@ def _constraint_columns(scored: Population) -> list[Floats]:
 def _log_hypervolume_gain(costs: Floats, front: Floats) -> Floats:
     """By a sum over directions (Zhang and Golovin, 2020). The dominated rank by their lag."""
     low, high = front.min(axis=0), front.max(axis=0)
-    reference = high + np.maximum(0.2 * (high - low), 0.15)
+    reference = high + np.maximum(0.5 * (high - low), 0.4)
     scale, objectives = reference - low, costs.shape[1]
     directions = (
         abs(np.random.default_rng(len(front)).normal(size=(objectives, 64 * objectives))) + 1e-3

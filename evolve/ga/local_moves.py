@@ -2,7 +2,8 @@
 
 This is iterated local search (Lourenço, Martin and Stützle, 2003): when no move helps any more,
 several are made at once, and the search goes on from there. Each kind of move is drawn as often as
-it has lately succeeded, and moves that helped in the same generation are also tried together.
+it has lately succeeded, and moves that helped in the same generation are also tried together. One
+kind is the change of order that a surrogate likes best, out of many.
 """
 
 from dataclasses import dataclass
@@ -11,14 +12,18 @@ import numpy as np
 from numpy.random import Generator
 
 from evolve.arrays import Floats, Indices
+from evolve.ga.links import MOST_ITEMS, LinkCosts, links_of
 from evolve.ga.method import Offspring, Population
 from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.ranking import best_first, is_no_worse
 
-STEP, EXCHANGE, REVERSE, INSERT, SWAP = range(5)  # the kinds of move
+KINDS = 6
+STEP, EXCHANGE, REVERSE, INSERT, SWAP, SCREENED = range(KINDS)  # the last is any change of order
 USUAL_COUNT, CANDIDATES = 8, 3  # children in a generation, and candidates for each
 LEAST_SHARE, FORGETTING = 0.1, 0.998  # for each kind; for each child
 KICK_MOVES = 3
+SCREENED_WORTH = 5  # unscreened children, as evidence that no move helps any more
+SCREENED_CANDIDATES, MOST_CANDIDATES = 30, 1000  # for each child, and in all
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,9 @@ class MovesState:
     seen_best: Population  # the best of all, when this operator last looked
     tried: Floats  # recently, by kind
     succeeded: Floats
-    stalled: int = 0  # children since the parent improved
+    stalled: int = 0  # children since the parent improved, weighed by `SCREENED_WORTH`
     combined: Floats | None = None  # the parent, with the other moves that helped in its generation
+    links: LinkCosts | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,10 @@ class LocalMoves(Operator[MovesState, MovedChildren]):
             combined = best.genotypes[:0] if state.combined is None else state.combined
         kinds = np.searchsorted(chances.cumsum()[:-1], rng.random(CANDIDATES * count), side="right")
         children = self._moved(np.repeat(parent.genotypes, len(kinds), axis=0), kinds, rng)
+        if state and state.links and (is_screened := kinds == SCREENED).any():
+            children[is_screened] = self._screened(
+                parent.genotypes, state.links, int(is_screened.sum()), rng
+            )
         children, kinds = np.vstack([combined, children]), np.append([-1] * len(combined), kinds)
         chosen = np.argsort(~turn.context.is_wanted(children), kind="stable")[:count]
         return MovedChildren(children[chosen], parent, kinds[chosen].astype(np.intp))
@@ -75,22 +85,54 @@ class LocalMoves(Operator[MovesState, MovedChildren]):
         children: Population,
         progress: Progress,
     ) -> MovesState:
-        state = state or MovesState(bred.parent, progress.best, np.zeros(5), np.zeros(5))
+        state = state or MovesState(bred.parent, progress.best, *np.zeros((2, KINDS)))
         order = best_first(children.scores)
         leader = children.take(order[:1])
         if bred.is_kick:
-            return MovesState(leader, progress.best, state.tried, state.succeeded)
+            return MovesState(
+                leader, progress.best, state.tried, state.succeeded, links=state.links
+            )
         has_won, is_move = ~is_no_worse(bred.parent.scores, children.scores), bred.kinds >= 0
         kept = FORGETTING ** len(children)
-        tried = kept * state.tried + np.bincount(bred.kinds[is_move], minlength=5)
-        succeeded = kept * state.succeeded + np.bincount(bred.kinds[is_move & has_won], minlength=5)
+        tried = kept * state.tried + np.bincount(bred.kinds[is_move], minlength=KINDS)
+        succeeded = kept * state.succeeded + np.bincount(
+            bred.kinds[is_move & has_won], minlength=KINDS
+        )
         # With generations in flight, the parent may have been replaced since these were bred.
         parent = leader.followed_by(state.parent).followed_by(bred.parent).sorted().take(slice(1))
         has_improved = not is_no_worse(state.parent.scores, parent.scores)[0]
-        stalled = 0 if has_improved else state.stalled + len(children)
+        covered = len(children) + SCREENED_WORTH * int(np.count_nonzero(bred.kinds == SCREENED))
+        stalled = 0 if has_improved else state.stalled + covered
         helpful = children.genotypes[order[has_won[order]]]
         combined = self._combined(parent.genotypes, bred.parent.genotypes[0], helpful)
-        return MovesState(parent, progress.best, tried, succeeded, stalled, combined)
+        links = self._learned_links(state.links, bred, children)
+        return MovesState(parent, progress.best, tried, succeeded, stalled, combined, links)
+
+    def _learned_links(
+        self, links: LinkCosts | None, bred: MovedChildren, children: Population
+    ) -> LinkCosts | None:
+        if not 0 < self._axes.items <= MOST_ITEMS:
+            return None
+        changes = children.costs[:, 0] - bred.parent.costs[0, 0]
+        is_usable = (bred.kinds > EXCHANGE) & np.isfinite(changes)
+        parent, moved = (
+            links_of(own, self._axes.orders)
+            for own in (bred.parent.genotypes, children.genotypes[is_usable])
+        )
+        return (links or LinkCosts.unknown(self._axes.items)).updated(
+            parent[0], moved, changes[is_usable]
+        )
+
+    def _screened(self, parent: Floats, links: LinkCosts, count: int, rng: Generator) -> Floats:
+        """The changes of order that the links' costs speak for, out of many."""
+        size = max(count, min(SCREENED_CANDIDATES * count // CANDIDATES, MOST_CANDIDATES))
+        kinds = rng.choice([REVERSE, REVERSE, INSERT], size)
+        candidates, orders = (
+            self._moved(np.repeat(parent, size, axis=0), kinds, rng),
+            self._axes.orders,
+        )
+        order = links.best_first(links_of(parent, orders)[0], links_of(candidates, orders))
+        return candidates[order[:count]]
 
     @property
     def _neighbours(self) -> int:
@@ -100,7 +142,9 @@ class LocalMoves(Operator[MovesState, MovedChildren]):
 
     def _chances(self, state: MovesState | None) -> Floats:
         discrete, has_orders = len(self._axes.discrete), bool(self._axes.orders)
-        is_possible = np.array([discrete > 0, discrete > 1, has_orders, has_orders, has_orders])
+        is_possible = np.array(
+            [discrete > 0, discrete > 1, *[has_orders] * 3, bool(state and state.links)]
+        )
         rates = is_possible * ((state.succeeded + 0.2) / (state.tried + 2) if state else 1.0)
         shares = np.maximum(rates**2 / (rates**2).sum(), LEAST_SHARE * is_possible)
         return shares / shares.sum()

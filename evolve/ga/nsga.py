@@ -33,6 +33,9 @@ class Nsga(Operator[NsgaState, NsgaChildren]):
     def suits(self) -> bool:
         return self._spec.objectives > 1
 
+    def wants_everyone(self, state: NsgaState | None, told: int) -> bool:
+        return state is None
+
     def usual_share(self, state: NsgaState | None, progress: Progress) -> float:
         return 1.0
 

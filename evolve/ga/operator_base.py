@@ -1,5 +1,6 @@
 """An operator of the adaptive method: one way to breed children, with a state of its own."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ Children = TypeVar("Children", bound=Offspring)
 class Progress:
     """What all the operators know of the search."""
 
-    archive: Population  # everyone while a Gaussian process may want them, and later the best
+    archive: Population  # everyone in the order told, while an operator wants that; later the best
     best: Population  # one individual
     told: int
 
@@ -39,6 +40,20 @@ class Operator(ABC, Generic[State, Children]):
 
     def __init__(self, spec: ProblemSpec, axes: Axes, population: int | None) -> None:
         self._spec, self._axes, self._population = spec, axes, population
+
+    @property
+    def head_start(self) -> int:
+        """The evaluations for which the other operators should leave the search to it."""
+        return 0
+
+    @property
+    def longest_wait(self) -> float:
+        """The evaluations after which it joins in, whatever another's head start."""
+        return math.inf
+
+    def wants_everyone(self, state: State | None, told: int) -> bool:
+        """Whether the archive must still keep every individual."""
+        return False
 
     @abstractmethod
     def suits(self) -> bool:

@@ -3,24 +3,28 @@
 Children alternate between small steps along each gene, which give the slopes of the cost and of
 each constraint, and ever shorter steps towards the minimum of a quadratic model within the
 linearised constraints. That finds a smooth optimum to full precision, and is the only operator that
-can follow a constraint as thin as an equality. It starts from each new best, or else anywhere.
+can follow a constraint as thin as an equality. It starts from each new best. In between it starts
+anywhere, or a step away in a discrete gene, which often pays only once the reals have followed.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.random import Generator
 
 from evolve.arrays import Floats
 from evolve.ga.method import Offspring, Population
 from evolve.ga.operator_base import Operator, Progress, Turn
 from evolve.ga.ranking import is_no_worse
 
-MOST_AXES = 40
+MOST_AXES = 128
 DIFFERENCE = 3e-9  # of a gene's range: about the square root of the rounding error
 FIRST_CURVATURE = 1e-5  # low, since BFGS mends too low an estimate far sooner than too high a one
 LONGEST_STEP, MOST_STEPS, MOST_TRIES = 0.3, 150, 6
 COARSE_DIFFERENCE = 1e-3  # for scores that are rounded, as a program's six digits are
 HURRIED_SHARE = 15.0
+MIXED_SHARE, MIXED_FROM = 5.0, 200  # beside discrete genes, after so many evaluations
+NEIGHBOUR_CHANCE, SECOND_STEP_CHANCE = 0.8, 0.2
 GROWTH = 10  # of a step's length, from one to the next
 INSIDE = 1e-9  # a step aims this far inside each constraint, as a share of a gene's range
 THIN = 1e-3  # a constraint that is never met by more than this share of its range is an equality
@@ -68,6 +72,11 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
         spec, axes = self._spec, len(self._axes.reals)
         return spec.objectives == 1 and not spec.is_noisy and 1 <= axes <= MOST_AXES
 
+    @property
+    def longest_wait(self) -> float:
+        """With few reals, a descent takes so few evaluations that it is worth making early."""
+        return 35 + 20 * len(self._axes.reals)
+
     def usual_share(self, state: NewtonState | None, progress: Progress) -> float:
         """A descent pays only near its end, so one that leads, or soon will, is hurried along."""
         if progress.best.constraints.size:
@@ -79,7 +88,7 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
         if (descent := state.descent) and descent.is_from_best:
             behind = float(descent.point.costs[0, 0]) - float(progress.best.costs[0, 0])
             return HURRIED_SHARE if behind <= 10 * descent.gain else 0.2
-        return 0.1
+        return MIXED_SHARE if len(self._axes.discrete) and progress.told > MIXED_FROM else 0.1
 
     def breed(self, state: NewtonState | None, turn: Turn) -> NewtonChildren | None:
         descent, progress = state.descent if state else None, turn.progress
@@ -93,6 +102,8 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
         start = Descent(nobody, genotype, nobody, np.empty((0, 0)))
         if state is None or not is_no_worse(state.done_with.scores, progress.best.scores)[0]:
             start = self._measuring(replace(start, point=progress.best, is_from_best=True))
+        elif len(self._axes.discrete) and turn.rng.random() < NEIGHBOUR_CHANCE:
+            start = replace(start, plan=self._neighbour(genotype, turn.rng))
         else:
             genotype[0, self._axes.reals] = turn.rng.random(len(self._axes.reals))
         return NewtonChildren(start.plan[: turn.count], start)
@@ -116,14 +127,23 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
         if len(descent.told) < len(descent.plan):
             return replace(state, descent=descent)
         with np.errstate(all="ignore"):
-            if following := self._advanced(descent, ranges):
+            following = self._advanced(descent, ranges)
+            if following and not _is_hopeless(following, progress.best):
                 return replace(state, descent=following)
         has_gained = not is_no_worse(state.done_with.scores, descent.point.scores).all()
         failures = 0 if has_gained and descent.steps > 1 else state.failures + 1
         rest = len(descent.plan) * 2 ** min(failures + 1, 6)
-        if progress.best.constraints.size and descent.steps > 1:
-            rest = 0  # constraints make many local optima, and descents are how to visit them
+        if (progress.best.constraints.size or len(self._axes.discrete)) and descent.steps > 1:
+            rest = 0  # both make many local optima, and descents are how to visit them
         return NewtonState(None, progress.best, ranges, progress.told + rest, failures)
+
+    def _neighbour(self, genotype: Floats, rng: Generator) -> Floats:
+        """In place: a step in one discrete gene, or now and then in two."""
+        axes = self._axes
+        count = min(1 + (rng.random() < SECOND_STEP_CHANCE), len(axes.discrete))
+        for column in rng.choice(axes.discrete, (count, 1), replace=False):
+            genotype[0, column] = axes.stepped(genotype, column, rng.choice([-1.0, 1.0], 1), rng)
+        return axes.snap(genotype)
 
     def _advanced(self, descent: Descent, ranges: Floats) -> Descent | None:
         """The next stage, or None if the descent has ended."""
@@ -213,6 +233,16 @@ class QuasiNewton(Operator[NewtonState, NewtonChildren]):
             gain=max(before - tried, descent.gain / 2 if descent.steps else 0),
         )
         return self._measuring(moved)
+
+
+def _is_hopeless(descent: Descent, best: Population) -> bool:
+    """It is further behind the best than twice what it has lately gained, or expects to."""
+    if descent.is_from_best or best.constraints.size or descent.steps < 2:
+        return False
+    if descent.slopes is None or descent.direction is None:
+        return False
+    hoped = max(descent.gain, -descent.slopes[0] @ descent.direction)
+    return bool(descent.point.costs[0, 0] - best.costs[0, 0] > 2 * hoped)
 
 
 def _are_rounded(costs: Floats) -> bool:
