@@ -1,14 +1,21 @@
+import compileall
 import os
 
 import pytest
 from hypothesis import settings
 
 import evolve
-from tests.support import SMALL
+from tests.support import ROOT, SMALL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 os.environ.pop("RAY_ADDRESS", None)
+
+
+def pytest_configure(config):
+    """Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would compile the package."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(ROOT / "evolve", quiet=1)
 
 
 @pytest.fixture(autouse=True)

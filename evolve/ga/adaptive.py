@@ -115,7 +115,8 @@ class Adaptive(Method[AdaptiveState]):
                     break
         genotypes = [parts[name].genotypes for name in OPERATORS if name in parts]
         if room or not parts or context.idle_generations > 3:
-            genotypes.append(self._spread_out(room or 4, context, rng))
+            bred = np.vstack([context.starts[:0], *genotypes])
+            genotypes.append(self._spread_out(room or 4, bred, context, rng))
         return AdaptiveOffspring(
             genotypes[0] if len(genotypes) == 1 else np.vstack(genotypes), **parts
         )
@@ -164,17 +165,18 @@ class Adaptive(Method[AdaptiveState]):
             centre = axes.sample(1, rng)
             centre[:, np.flatnonzero(axes.levels > 2)] = 0.5
             starts = np.vstack([starts, context.wanted(axes.snap(centre), starts)])
-        return np.vstack([starts, self._spread_out(max(0, count - len(starts)), context, rng)])
+        return np.vstack(
+            [starts, self._spread_out(max(0, count - len(starts)), starts, context, rng)]
+        )
 
-    def _spread_out(self, count: int, context: Context, rng: Generator) -> Floats:
+    def _spread_out(self, count: int, besides: Floats, context: Context, rng: Generator) -> Floats:
         """A Latin hypercube, with other new individuals in place of any that are not wanted."""
         drawn = self._axes.sample(count, rng, is_for_model="guided" in self._operators)
-        found, size = context.wanted(drawn, drawn[:0]), 4 * count
+        found, size = context.wanted(drawn, besides), 4 * count
         most = MOST_SAMPLES if self._spec.require and not context.idle_generations else 16 * count
         while len(found) < count and size <= max(most, 4 * count):
-            found = np.vstack(
-                [found, context.wanted(self._axes.sample(size, rng), found, count - len(found))]
-            )
+            more, taken = self._axes.sample(size, rng), np.vstack([besides, found])
+            found = np.vstack([found, context.wanted(more, taken, count - len(found))])
             size *= 4
         return found if len(found) else drawn
 

@@ -1,7 +1,7 @@
 """Every individual ever evaluated, so that none is evaluated twice.
 
 Each evaluation has a serial number: its place among all of the run's evaluations, in history
-order. An entry takes 40 bytes for one objective, however many genes there are.
+order. An entry takes 50 to 80 bytes for one objective, however many genes there are.
 """
 
 from functools import cache
@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evolve.arrays import Flags, Floats
+from evolve.arrays import Flags, Floats, Indices
 from evolve.ga.results import Outcomes
 
 Keys = NDArray[np.uint64]  # individuals, 2
 Serials = NDArray[np.int64]
 
-RECENT_LIMIT = 1 << 16
+SLOTS_PER_KEY = 4  # at least, so that nearly every key is found in a probe or two
+EMPTY = -1
 UNKNOWN = -1.0  # the violation of an individual that has no result yet
 
 
@@ -38,84 +39,93 @@ def _scrambled(words: Any) -> Keys:
 
 
 class Cache:
-    """Recent keys are in a dict, which is merged now and then into compact sorted arrays."""
+    """A hash table in arrays, with double hashing. A dict takes three times the time and room."""
 
     def __init__(self, objectives: int, is_enabled: bool = True) -> None:
         """One that is not enabled finds nothing, and only numbers the evaluations."""
-        self.objectives, self._is_enabled, self.size = objectives, is_enabled, 0
-        self._recent: dict[bytes, int] = {}
-        self._first_words = np.zeros(1, np.uint64)  # with a dummy entry, so never empty
-        self._second_words = np.zeros(1, np.uint64)
-        self._serials = np.full(1, -1)
-        self._scores = np.empty((0, objectives + 1))
+        self._is_enabled, self.size = is_enabled, 0
+        self._slots = np.full(1, EMPTY, np.int32)  # serials; its length is a power of 2
+        self._keys = np.zeros((1, 2), np.uint64)  # by serial, as the scores are
+        self._scores = np.full((1, objectives + 1), UNKNOWN)
 
-    def restore(self, evaluated: Outcomes, forgotten: NDArray[np.bool_]) -> None:
+    def restore(self, evaluated: Outcomes, forgotten: Flags) -> None:
         """Fill an empty cache. Forgotten individuals keep their serials, but are never found."""
-        self.size = len(evaluated)
-        serials = np.arange(self.size)
+        serials = self._append(evaluated["key"])
         self.remember(serials, evaluated)
-        self._index(evaluated["key"][~forgotten], serials[~forgotten])
+        self._index(serials[~forgotten])
 
     def is_new(self, keys: Keys) -> Flags:
         """Which have not been seen, here or earlier among these. It remembers nothing."""
         if not self._is_enabled:
             return np.ones(len(keys), bool)
-        texts, firsts = keys.view("V16")[:, 0].tolist(), dict[bytes, int]()
-        is_new = [
-            firsts.setdefault(key, i) == i and key not in self._recent
-            for i, key in enumerate(texts)
-        ]
-        return (
-            np.array(is_new, bool) & (self._indexed(keys) < 0)
-            if len(self._serials) > 1
-            else np.array(is_new, bool)
-        )
+        return (self._find(keys) == EMPTY) & (_first_equals(keys) == np.arange(len(keys)))
 
-    def look_up(self, keys: Keys) -> tuple[Serials, NDArray[np.intp]]:
+    def look_up(self, keys: Keys) -> tuple[Serials, Indices]:
         """Each individual's serial, and the positions of the new ones, which need evaluating."""
         if not self._is_enabled:
-            self.size += len(keys)
-            return np.arange(self.size - len(keys), self.size), np.arange(len(keys))
-        serials = self._indexed(keys).tolist()
-        fresh, size, remember = [], self.size, self._recent.setdefault
-        for position, key in enumerate(keys.view("V16")[:, 0].tolist()):
-            if serials[position] < 0:
-                serials[position] = serial = remember(key, size)
-                if serial == size:
-                    fresh.append(position)
-                    size += 1
-        self.size = size
-        if len(self._recent) > RECENT_LIMIT:
-            recent = np.frombuffer(b"".join(self._recent), "<u8").reshape(-1, 2)
-            self._index(recent, np.fromiter(self._recent.values(), np.int64))
-            self._recent = {}
-        return np.array(serials, np.int64), np.array(fresh, np.intp)
+            return self._append(keys), np.arange(len(keys))
+        serials, firsts = self._find(keys), _first_equals(keys)
+        new = np.flatnonzero((serials == EMPTY) & (firsts == np.arange(len(keys))))
+        serials[new] = self._append(keys.take(new, axis=0))
+        self._index(serials[new])
+        return serials[firsts], new
 
     def remember(self, serials: Serials, outcomes: Outcomes) -> None:
-        if self.size > len(self._scores):
-            grown = np.full((self.size * 3 // 2, self._scores.shape[1]), UNKNOWN)
-            grown[: len(self._scores)] = self._scores
-            self._scores = grown
         self._scores[serials, :-1] = outcomes["values"]
         self._scores[serials, -1] = outcomes["violation"]
 
     def recall(self, serials: Serials) -> tuple[Floats, Floats]:
         """Values and violations."""
-        scores = self._scores[serials]
+        scores = self._scores.take(serials, axis=0)
         return scores[:, :-1], scores[:, -1]
 
-    def _indexed(self, keys: Keys) -> Serials:
-        """Their serials in the sorted arrays, or -1."""
-        places = np.searchsorted(self._first_words, keys[:, 0], side="right") - 1
-        is_known = (self._first_words[places] == keys[:, 0]) & (
-            self._second_words[places] == keys[:, 1]
-        )
-        return np.where(is_known, self._serials[places], -1)
+    def _append(self, keys: Keys) -> Serials:
+        first, self.size = self.size, self.size + len(keys)
+        if self.size > len(self._keys):
+            more = [(0, self.size * 5 // 4 - len(self._keys)), (0, 0)]
+            self._keys = np.pad(self._keys, more)
+            self._scores = np.pad(self._scores, more, constant_values=UNKNOWN)
+        self._keys[first : self.size] = keys
+        return np.arange(first, self.size)
 
-    def _index(self, keys: Keys, serials: Serials) -> None:
-        order = np.argsort(keys[:, 0])
-        first_words = keys[order, 0]
-        places = np.searchsorted(self._first_words, first_words, side="right")
-        self._first_words = np.insert(self._first_words, places, first_words)
-        self._second_words = np.insert(self._second_words, places, keys[order, 1])
-        self._serials = np.insert(self._serials, places, serials[order])
+    def _find(self, keys: Keys) -> Serials:
+        """Their serials, or `EMPTY`."""
+        found, rows = np.full(len(keys), EMPTY), np.arange(len(keys))
+        places, steps = _probes(keys)
+        wanted, known = _as_texts(keys), _as_texts(self._keys)
+        while len(rows):
+            found[rows] = serials = self._slots[places[rows] & (len(self._slots) - 1)]
+            rows = rows[(serials != EMPTY) & (known[serials] != wanted[rows])]
+            places += steps
+        return found
+
+    def _index(self, serials: Serials) -> None:
+        if SLOTS_PER_KEY * self.size > len(self._slots):
+            serials = np.append(self._slots[self._slots != EMPTY], serials)
+            self._slots = np.full(2 ** (SLOTS_PER_KEY * self.size).bit_length(), EMPTY, np.int32)
+        places, steps = _probes(self._keys.take(serials, axis=0))
+        while len(serials):
+            places &= len(self._slots) - 1
+            is_free = self._slots[places] == EMPTY
+            self._slots[places[is_free]] = serials[is_free]
+            lost = np.flatnonzero(self._slots[places] != serials)  # also to another of these
+            serials, places, steps = serials[lost], (places + steps)[lost], steps[lost]
+
+
+def _probes(keys: Keys) -> tuple[Serials, Serials]:
+    """Each one's first place in the table, and its step, which is odd so as to reach them all."""
+    words = keys.view(np.int64) >> 32
+    return words[:, 0], words[:, 1] | 1
+
+
+def _as_texts(keys: Keys) -> NDArray[np.bytes_]:
+    return keys.view("S16")[:, 0]
+
+
+def _first_equals(keys: Keys) -> Indices:
+    """For each key, the position of the first that equals it."""
+    words = np.sort(keys[:, 0])
+    if (words[1:] != words[:-1]).all():
+        return np.arange(len(keys))
+    _, firsts, labels = np.unique(_as_texts(keys), return_index=True, return_inverse=True)
+    return firsts[labels]

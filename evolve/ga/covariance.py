@@ -7,7 +7,7 @@ minimum is one of the samples (Hansen's lq-CMA-ES, 2019). A restart has more sam
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -31,18 +31,27 @@ class Distribution:
     mean: Floats
     step: float
     covariance: Floats  # or its diagonal
-    basis: Floats | None  # its eigenvectors
-    lengths: Floats  # the square roots of its eigenvalues
+    factor: Floats  # Cholesky's, which serves as well as the square root (Krause et al., 2016)
+    inverse_factor: Floats
     step_path: Floats
     covariance_path: Floats
     restart: int
     age: int = 0  # updates since the restart
 
+    @property
+    def is_full(self) -> bool:
+        return self.covariance.ndim == 2
+
+    @property
+    def width(self) -> float:
+        """The largest standard deviation along a gene."""
+        return self.step * math.sqrt(self.covariance.max())
+
     def from_unit(self, z: Floats) -> Floats:
-        return z * self.lengths if self.basis is None else (z * self.lengths) @ self.basis.T
+        return z @ self.factor.T if self.is_full else z * self.factor
 
     def to_unit(self, y: Floats) -> Floats:
-        return (y if self.basis is None else y @ self.basis) / self.lengths
+        return y @ self.inverse_factor.T if self.is_full else y * self.inverse_factor
 
 
 @dataclass(frozen=True)
@@ -79,8 +88,12 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         return self._spec.objectives == 1 and int(many_valued) >= 2
 
     def usual_share(self, state: CovarianceState | None, progress: Progress) -> float:
+        return self._share
+
+    @cached_property
+    def _share(self) -> float:
         axes = self._axes
-        return 0.1 + 0.9 * np.count_nonzero(axes.levels > 20) / axes.free
+        return 0.1 + 0.9 * int(np.count_nonzero(axes.levels > 20)) / axes.free
 
     def breed(self, state: CovarianceState | None, turn: Turn) -> CovarianceChildren:
         first, predictor, rng = None, None, turn.rng
@@ -93,7 +106,7 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         count = turn.count or (
             TRUSTED_COUNT if predictor else size - len(state.waiting if state and not first else ())
         )
-        z = rng.normal(size=(max(size, count), len(distribution.mean)))
+        z = rng.standard_normal((max(size, count), len(distribution.mean)))
         if predictor and (minimum := predictor.minimum()) is not None and not turn.in_flight:
             z[0] = minimum * min(1, 1000 / (np.linalg.norm(minimum) or 1))
         samples = distribution.mean + distribution.step * distribution.from_unit(z)
@@ -126,22 +139,25 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         is_modelled = self._memory > 0 and progress.told < MODELLED_EVALUATIONS
         if is_modelled:
             recent = recent.followed_by(children).take(slice(-self._memory, None))
-        waiting = state.waiting.followed_by(children)
-        samples = np.vstack([state.waiting_samples, bred.samples[: len(children)]])
+        waiting, samples = children, bred.samples[: len(children)]
+        if len(state.waiting):
+            waiting = state.waiting.followed_by(children)
+            samples = np.vstack([state.waiting_samples, samples])
         state = replace(
             state, recent=recent, waiting=waiting, waiting_samples=samples, predictor=None
         )
+        order = best_first(waiting.scores)
         model = self._trusted_model(distribution, recent) if is_modelled else None
         if model and len(bred.samples) > len(children):
             points = self._unit_points(distribution, self._genotypes(bred.samples, progress))
             ranked = bred.samples[np.argsort(model.predict(points), kind="stable")]
         elif len(waiting) >= self._size(distribution.restart):
-            ranked = samples[best_first(waiting.scores)]
+            ranked = samples.take(order, axis=0)
         else:
             return state
         updated = self._updated(distribution, ranked)
-        best = waiting.take(best_first(waiting.scores)[:1])
-        costs = np.append(state.best_costs[-self._patience :], best.violations + best.costs[0, 0])
+        best = waiting.violations[order[0]] + waiting.costs[order[0], 0]
+        costs = np.append(state.best_costs[-self._patience :], best)
         predictor = model and _rebased(model, distribution, updated)
         state = CovarianceState(
             updated, recent, waiting.take(slice(0)), samples[:0], costs, predictor
@@ -169,16 +185,20 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
             leaders = turn.progress.archive.sorted().genotypes[: 2 * axes, ordered]
             mean = leaders[0] if turn.progress.told > 3 * axes else leaders.mean(axis=0)
             step = float(np.clip(np.sqrt(np.mean((leaders - mean) ** 2)), FIRST_STEP, RESTART_STEP))
-        is_full, ones = axes <= MOST_FULL_AXES, np.ones(axes)
-        covariance, basis = (np.eye(axes), np.eye(axes)) if is_full else (ones, None)
+        identity, no_path = (
+            np.eye(axes) if axes <= MOST_FULL_AXES else np.ones(axes),
+            np.zeros(axes),
+        )
         restart = state.distribution.restart + 1 if state else 0
-        return Distribution(mean, step, covariance, basis, ones, 0 * ones, 0 * ones, restart)
+        return Distribution(mean, step, identity, identity, identity, no_path, no_path, restart)
 
     def _genotypes(self, samples: Floats, progress: Progress) -> Floats:
         """Choices and orders are those of the best individual."""
         if samples.min() < 0 or samples.max() > 1:
             span = 1 + 2 * MARGIN
             samples = (span - abs((samples + MARGIN) % (2 * span) - span) - MARGIN).clip(0, 1)
+        if len(self._axes.reals) == self._axes.width:
+            return samples
         genotypes = np.repeat(progress.best.genotypes, len(samples), axis=0)
         genotypes[:, self._axes.ordered] = samples
         return self._axes.snap(genotypes)
@@ -204,7 +224,7 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         return model if agreement.sum() >= TRUSTED_AGREEMENT * np.count_nonzero(agreement) else None
 
     def _updated(self, old: Distribution, ranked: Floats) -> Distribution:
-        axes, is_full = len(old.mean), old.basis is not None
+        axes, is_full = len(old.mean), old.is_full
         rates = _rates(axes, len(ranked), is_full)
         y = (ranked - old.mean) / old.step
         z = old.to_unit(y)
@@ -213,7 +233,6 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         shortening = np.minimum(1, (math.sqrt(axes) + 2 * axes / (axes + 2)) / norms)
         parents = rates.weights.clip(0) * shortening
         shift, unit_shift = parents @ y, parents @ z  # eq. 41
-        unit_shift = unit_shift if old.basis is None else old.basis @ unit_shift
 
         def accumulated(path: Floats, rate: float, latest: Floats) -> Floats:
             return (1 - rate) * path + math.sqrt(rate * (2 - rate) * rates.parents) * latest
@@ -237,11 +256,10 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
             kept * old.covariance + rates.rank_one * rank_one + rates.rank_many * rank_many
         )  # eq. 47
         covariance = self._with_room_for_integers(covariance, step)
-        squares, basis = np.linalg.eigh(covariance) if is_full else (covariance, None)
-        lengths = np.sqrt(np.maximum(squares, 1e-14 * squares.max()))
+        factor, inverse = _factors(covariance)
         mean = old.mean + old.step * shift  # eq. 42
         return Distribution(
-            mean, step, covariance, basis, lengths, step_path, path, old.restart, old.age + 1
+            mean, step, covariance, factor, inverse, step_path, path, old.restart, old.age + 1
         )
 
     def _with_room_for_integers(self, covariance: Floats, step: float) -> Floats:
@@ -257,8 +275,7 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
 
     def _has_converged(self, state: CovarianceState, progress: Progress) -> bool:
         distribution, costs = state.distribution, state.best_costs
-        width = distribution.step * distribution.lengths.max()
-        if not 1e-14 < width < 10 or not 1e-100 < distribution.step < 1e100:
+        if not 1e-14 < distribution.width < 10 or not 1e-100 < distribution.step < 1e100:
             return True
         if len(costs) < 10 or not np.isfinite(costs[-10:]).all():
             return len(costs) > self._patience
@@ -270,6 +287,20 @@ class Covariance(Operator[CovarianceState, CovarianceChildren]):
         return is_old and bool(
             np.median(later) >= np.median(earlier) and later.min() >= earlier.min()
         )
+
+
+def _factors(covariance: Floats) -> tuple[Floats, Floats]:
+    """Cholesky's factor and its inverse. Rounding must not make the matrix singular."""
+    least = 1e-14 * covariance.max()
+    if covariance.ndim == 1:
+        lengths = np.sqrt(np.maximum(covariance, least))
+        return lengths, 1 / lengths
+    identity = np.eye(len(covariance))
+    try:
+        factor = np.linalg.cholesky(covariance + least * identity)
+    except np.linalg.LinAlgError:
+        factor = np.sqrt(np.maximum(covariance.diagonal(), least)) * identity
+    return factor, np.linalg.inv(factor)
 
 
 def _rebased(model: Quadratic, old: Distribution, new: Distribution) -> Quadratic:

@@ -30,12 +30,12 @@ from evolve.ga.method import Context, MethodSettings, Offspring, ProblemSpec, to
 from evolve.ga.noise import Resampling
 from evolve.ga.ranking import Scores
 from evolve.ga.results import Generation, Note, Outcomes, Results, Status, Totals, outcome_type
+from evolve.ga.rule import is_allowed, with_allowed_start
 from evolve.seeds import Stream, generator
 
 AnyMethod = Annotated[AdaptiveSettings | ClassicSettings, Field(discriminator="method")]
 
 ALLOWED = "allowed"  # its name among a generation's saved arrays
-RULE_SAMPLES = 100_000
 IDLE_GENERATIONS = 1000  # in a row with nothing new, after which the search has run dry
 RELEARNED_INDIVIDUALS = 2000  # of the latest, from which a method's state is rebuilt
 
@@ -113,10 +113,10 @@ class Engine:
         self._individuals = spec.space.size  # at most
         allowed = spec.space.every_row() if spec.require or spec.space.has_conditions else None
         if allowed is not None:
-            allowed = allowed[self._is_allowed(allowed)]
+            allowed = allowed[is_allowed(spec, allowed)]
             self._individuals = len(allowed)
         if spec.require:
-            self._check_rule(allowed)
+            self.spec = with_allowed_start(spec, allowed, seed)
 
     # Asking and telling
 
@@ -291,7 +291,10 @@ class Engine:
         outcomes = outcomes[outcomes["status"] != Status.CACHED]
         has_failed = outcomes["status"] == Status.FAILED
         self._cache.restore(outcomes, forgotten=has_failed & (has_failed.cumsum() <= retried))
-        if self.totals.best and not self._is_allowed(np.array([self.totals.best["row"]], float))[0]:
+        if (
+            self.totals.best
+            and not is_allowed(self.spec, np.array([self.totals.best["row"]], float))[0]
+        ):
             raise InputError(
                 "problem.require has changed, and the run's best individual breaks it."
             )
@@ -332,40 +335,8 @@ class Engine:
         rows = self.spec.space.decode(genotypes)
         is_wanted = self._cache.is_new(keys_of(rows))
         if self.spec.require:
-            is_wanted[is_wanted] = self._is_allowed(rows[is_wanted])
+            is_wanted[is_wanted] = is_allowed(self.spec, rows[is_wanted])
         return is_wanted
-
-    def _is_allowed(self, rows: Floats) -> Flags:
-        require, values = self.spec.require, self.spec.space.values
-        return np.array([not require or bool(require(values(row))) for row in rows], bool)
-
-    def _check_rule(self, allowed: Floats | None) -> None:
-        """Refuse a rule that the starts break, or that no individual seems to meet.
-
-        `allowed` is all that meet it, if the space can be listed. Where few do, the method might
-        never draw one, so the one that is found here becomes the start.
-        """
-        space, starts = self.spec.space, self.spec.starts
-        if starts and len(starts[1]):
-            for row in starts[1][~self._is_allowed(starts[1])]:
-                raise InputError(f"problem.start: {space.values(row)} breaks the rule `require`.")
-            return
-        if allowed is not None and not len(allowed):
-            raise InputError("problem.require: no individual meets it. Loosen it.")
-        rng = np.random.default_rng(self._seed)
-        for attempt in range(RULE_SAMPLES // 50):
-            rows = space.decode(rng.random((50, space.width)))
-            found = rows[self._is_allowed(rows)][:1]
-            if attempt and allowed is not None:
-                found = rng.choice(allowed, 1)
-            if len(found):
-                if attempt:
-                    self.spec = replace(self.spec, starts=(space.genotypes_of(found), found))
-                return
-        raise InputError(
-            f"problem.require: none of {RULE_SAMPLES:,} random individuals meets it. "
-            "Loosen it, narrow the genes' ranges, or give one that does as `start`."
-        )
 
     def _add(
         self, offspring: Offspring, rows: Floats | None = None, allowed: Flags | None = None
@@ -378,7 +349,7 @@ class Engine:
                 exact = self.spec.starts[1][: len(rows)]  # a genotype may round them
                 rows[: len(exact)] = exact
             if allowed is None and self.spec.require:
-                allowed = self._is_allowed(rows)
+                allowed = is_allowed(self.spec, rows)
         rows = rows if allowed is None else rows[allowed]
         first_serial, keys = self._cache.size, keys_of(rows)
         serials, new = self._cache.look_up(keys)

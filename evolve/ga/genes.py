@@ -410,14 +410,14 @@ class Permutation(PlainGene):
 
     def decode(self, unit: Floats, earlier: Mapping[str, Floats]) -> Floats:
         """Its coordinates are the items' sort keys."""
-        return np.argsort(unit.reshape(len(unit), -1), axis=1, kind="stable").astype(np.float64)
+        return np.argsort(unit.reshape(-1, self.width), axis=1, kind="stable").astype(np.float64)
 
     def value(self, numbers: Any) -> list[Any]:
         options = self.options
         return [options[int(i)] for i in (numbers if isinstance(numbers, list) else [numbers])]
 
     def values(self, column: Floats) -> NDArray[Any]:
-        return as_array(self.options)[column.reshape(len(column), -1).astype(np.intp)]
+        return as_array(self.options)[column.reshape(-1, self.width).astype(np.intp)]
 
     def encode(self, value: Any) -> tuple[ArrayLike, ArrayLike]:
         places = {repr(option): place for place, option in enumerate(self.options)}

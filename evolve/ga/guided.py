@@ -175,7 +175,7 @@ class Guided(Operator[GuidedState, GuidedChildren]):
             return _Focus(scored.take(survivors(scored.scores, GLOBAL_POINTS)), known)
         phase = (state.generations + len(turn.in_flight)) % CYCLE
         has_stalled = self._has_stalled(archive)
-        if turn.progress.told >= self.head_start or (has_stalled and phase == 2):
+        if turn.progress.told >= self.head_start or (has_stalled and phase != 1):
             leader = self._neglected(archive, turn.context.pending)
             if leader is not None:
                 known = known.take(

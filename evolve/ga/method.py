@@ -72,8 +72,6 @@ class Context:
 
     def wanted(self, genotypes: Floats, besides: Floats, most: int | None = None) -> Floats:
         """The first that are wanted, and differ from each other and from those `besides`."""
-        if not len(genotypes):
-            return genotypes
         is_wanted = self.is_wanted(np.vstack([besides, genotypes]))[len(besides) :]
         return genotypes[is_wanted][:most]
 

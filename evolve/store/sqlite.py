@@ -42,6 +42,7 @@ PAGE_BYTES = 1 << 20
 READER_PATIENCE_SECONDS = 30
 WRITER_PATIENCE_SECONDS = 0.05
 QUIET_SECONDS = 0.3  # a file that has not changed for this long is not in the middle of a commit
+PAGE_BYTES = 16_384  # SQLite writes each page with a call of its own
 CHECKSUM_BYTES = 4096  # zlib gives up the GIL for larger pieces, and winning it back is slow
 
 
@@ -152,6 +153,7 @@ class Database:
         pragmas = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}"
         try:
             self._writer = _connect(self._path, "rw", WRITER_PATIENCE_SECONDS)
+            self._writer.execute(f"PRAGMA page_size = {PAGE_BYTES}")
             self._writer.executescript(f"BEGIN; {pragmas}; {'; '.join(statements)}; COMMIT;")
         except sqlite3.Error as error:
             raise InputError(f"Cannot write to {self._shown_path}: {error}.") from None

@@ -1,5 +1,7 @@
 """The adaptive method's models against plain references, and what each operator is there for."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,7 +10,8 @@ from scipy import integrate, optimize, stats
 
 import evolve
 from evolve.ga import gaussian_process, quasi_newton
-from evolve.ga.gaussian_process import GaussianProcess
+from evolve.ga.gaussian_process import GaussianProcess, Kernel
+from evolve.ga.links import LinkCosts, links_of
 from evolve.ga.quadratic import Quadratic
 
 seeds = st.integers(0, 2**32 - 1)
@@ -32,20 +35,27 @@ def test_a_gaussian_process_predicts_as_scikit_learn_does():
     rng = np.random.default_rng(0)
     points, others = rng.random((2, 25, 3))
     values = np.sin(5 * points[:, 0]) + points[:, 1] + 0.1 * rng.normal(size=25)
-    model = GaussianProcess.fit(points, np.arange(3), values, None, is_noisy=True)
-    *lengths, signal, noise = np.exp(model.parameters)
+    model = GaussianProcess.fit(points, Kernel(np.arange(3), np.array([0])), values, None, True)
+    *lengths, a, b, signal, noise = np.exp(model.parameters)
+    predicted = model.predict(others)
+    for own in (points, others):
+        own[:, 0] = 1 - (1 - (0.005 + 0.99 * own[:, 0]) ** a) ** b
     kernel = signal * kernels.Matern(lengths, nu=2.5)
     peer = GaussianProcessRegressor(kernel, alpha=noise, optimizer=None, normalize_y=True)
     expected = peer.fit(points, values).predict(others, return_std=True)
-    np.testing.assert_allclose(model.predict(others), expected, atol=1e-4)
+    np.testing.assert_allclose(predicted, expected, atol=1e-4)
 
 
 @quick
 @given(seeds)
 def test_the_likelihood_has_the_slopes_of_finite_differences(seed):
     rng = np.random.default_rng(seed)
-    data = rng.random((12, 4)), np.array([0, 1, 1, 2]), rng.normal(size=12)
-    parameters = rng.normal(size=5) / 2 - [0, 0, 0, 0, 2]
+    data = (
+        rng.random((12, 4)),
+        Kernel(np.array([0, 1, 1, 2]), np.array([0, 3])),
+        rng.normal(size=12),
+    )
+    parameters = rng.normal(size=9) / 2 - 2 * np.eye(9)[-1]
 
     def likelihood(at):
         return gaussian_process._negative_log_likelihood(at, *data)
@@ -155,3 +165,45 @@ def test_the_best_few_of_many_bits_are_found():
     genes = {f"b{i}": evolve.Int(0, 1) for i in range(40)}
     result = search(lambda x: {"value": -worth @ x, "constraints": [x.sum() - 5]}, genes, 1500)
     assert result.value == pytest.approx(-np.sort(worth)[-5:].sum())
+
+
+def test_the_costs_of_links_are_learned_from_moves_alone():
+    rng, orders = np.random.default_rng(0), [slice(0, 8)]
+    places, estimate = rng.random((8, 2)) @ [1, 1j], LinkCosts.unknown(8)
+
+    def lengths(keys):
+        tours = places[keys.argsort(axis=1)]
+        return abs(tours - np.roll(tours, 1, axis=1)).sum(axis=1)
+
+    for keys in rng.random((400, 4, 8)):
+        links = links_of(keys, orders)
+        estimate = estimate.updated(links[0], links[1:], lengths(keys[1:]) - lengths(keys[:1]))
+    keys = rng.random((30, 8))
+    predicted = estimate.means[links_of(keys, orders)].sum(axis=1)
+    np.testing.assert_allclose(
+        predicted - predicted[0], lengths(keys) - lengths(keys[:1]), atol=0.01
+    )
+
+
+def test_a_branch_that_starts_badly_is_still_tuned():
+    genes = {
+        "kind": evolve.Choice(["easy", "hard"]),
+        "a": evolve.Float(0, 1, when={"kind": "easy"}),
+    }
+    genes |= {name: evolve.Float(0, 1, when={"kind": "hard"}) for name in "bcd"}
+
+    def loss(g):
+        if g["kind"] == "easy":
+            return 1 + (g["a"] - 0.3) ** 2
+        return 0.5 + 15 * math.dist([g[name] for name in "bcd"], [0.2, 0.8, 0.7]) ** 1.2
+
+    assert all(evolve.minimize(loss, genes, evaluations=150, seed=s).value < 1 for s in range(2))
+
+
+def test_an_integer_moves_where_the_reals_must_follow():
+    genes = {"teeth": evolve.Int(0, 30), "belts": evolve.Int(0, 9), "size": evolve.Float(0, 40)}
+
+    def cost(x):
+        return 1e4 * (x[2] - x[0] - 0.7 * x[1]) ** 2 + (x[0] - 4) ** 2 + abs(x[1] - 7)
+
+    assert search(cost, genes, 700).value < 1e-6

@@ -1,6 +1,7 @@
 import functools
 import math
 import random
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 
 import evolve
 from evolve import Choice, Float, Int, Permutation
-from tests.support import cli, history, rows, status
+from tests.support import cli, generations, history, rows, status, wait_for
 
 MIXED = {
     "x": Float(-5, 5),
@@ -183,7 +184,7 @@ def test_the_front_is_exactly_the_undominated_part_of_the_history():
 def test_for_a_noisy_objective_a_lucky_score_does_not_rule(method):
     def f(g, seed):
         rng = random.Random(seed)
-        return abs(g["n"] - 5) + rng.gauss(0, 0.3) - 20 * (g["n"] > 12 and rng.random() < 0.1)
+        return abs(g["n"] - 5) + rng.gauss(0, 0.3) - 16 * (g["n"] > 12 and rng.random() < 0.25)
 
     result = evolve.minimize(
         f, {"n": Int(0, 15)}, noisy=True, evaluations=1500, out="run", method=method
@@ -223,30 +224,19 @@ def test_memory_and_open_files_stay_flat():
     genes, marks = {f"x{i}": Float(-1, 1) for i in range(30)}, {}
 
     def mark(result):
-        if result.generations % 10 == 0:
-            marks[result.evaluations] = (
-                tracemalloc.get_traced_memory()[0],
-                psutil.Process().num_fds(),
-            )
+        if (count := result.generations) in (50, 200) and count not in marks:
+            wait_for(lambda: generations("run") == count)  # until then, it holds what is unsaved
+            time.sleep(1)  # for the thread that saved it to let go of it
+            marks[count] = tracemalloc.get_traced_memory()[0], psutil.Process().num_fds()
 
+    options = {"vectorized": True, "population": 1000, "generations": 201, "callback": mark}
     tracemalloc.start()
     try:
-        evolve.minimize(
-            lambda g: np.sin(99 * g["x0"]),
-            genes,
-            vectorized=True,
-            population=1000,
-            generations=300,
-            callback=mark,
-        )
+        evolve.minimize(lambda g: np.sin(99 * g["x0"]), genes, out="run", **options)
     finally:
         tracemalloc.stop()
-    early, late = (
-        part.min(axis=0) for part in np.array_split(np.array(list(marks.values())), 3)[::2]
-    )
-    assert (
-        late[0] - early[0] < 100 * 200_000 and late[1] <= early[1] + 2
-    )  # a row of genes is 240 bytes
+    more_bytes, more_files = np.subtract(marks[200], marks[50])
+    assert more_bytes < 120 * 150_000 and more_files <= 2  # a row of genes is 240 bytes
 
 
 @pytest.mark.parametrize(

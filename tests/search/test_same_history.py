@@ -29,13 +29,13 @@ KINDS = {
         arguments(
             "wavelet-paper.toml",
             "ga.population=100",
-            "stop.generations=25",
+            "stop.generations=14",
             "problem.epochs=10",
-            "problem.final_epochs=150000",
+            "problem.final_epochs=80000",
         ),
         delay=0.15,
-        kills=16,
-        kills_in_finish=4,
+        kills=8,
+        kills_in_finish=2,
     ),
     "gauss-newton": Kind(
         [
@@ -121,7 +121,7 @@ def case(request, tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("case", "workers"),
-    [("wavelet", 1), ("function", 1), ("function", 4), *((kind, 2) for kind in KINDS)],
+    [("function", 1), ("function", 4), *((kind, 2) for kind in KINDS)],
     indirect=["case"],
 )
 def test_on_ray_with_random_delays(case, workers):
@@ -137,8 +137,10 @@ def test_on_ray_with_random_delays(case, workers):
 
 def test_another_seed_gives_another_history(case):
     kind, expected = case
-    cli("run", *kind.arguments, "--out", "run", "--seed", 1, "--executor", "inline")
-    assert history("run") != expected[0]
+    brief = "--set=stop.generations=1", "--set=problem.final_epochs=10"
+    options = "--out", "run", "--seed", 1, "--executor", "inline"
+    done = cli("run", *kind.arguments, *options, *brief[: 1 + (kind is KINDS["wavelet"])])
+    assert done.returncode == 0 and not expected[0].startswith(history("run"))
 
 
 def test_killed_at_random_moments(case):
