@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 import evolve
+from benchmarks.search_problems import from_unit
 
 
 def run_evolve(case, seed, **settings):
@@ -25,20 +26,10 @@ def run_evolve(case, seed, **settings):
     evolve.minimize(objective, genes, seed=seed, recheck=False, **settings)
 
 
-def from_unit(case, unit):
-    """For peers that search a cube: log scales, and rounding."""
-    x = []
-    for (kind, low, high, log), u in zip(case.variables, np.clip(unit, 0, 1).tolist(), strict=True):
-        ends = (low, high) if kind == "float" else (low - 0.499, high + 0.499)
-        value = ends[0] ** (1 - u) * ends[1] ** u if log else ends[0] + u * (ends[1] - ends[0])
-        x.append(value if kind == "float" else round(value))
-    return x
-
-
 def run_random(case, seed):
     rng = np.random.default_rng(seed)
     while True:
-        case(from_unit(case, rng.random(len(case.variables))))
+        case(from_unit(case.variables, rng.random(len(case.variables))))
 
 
 def run_optuna(case, seed, sampler):
@@ -72,7 +63,9 @@ def run_lq_cma(case, seed):
     rng = np.random.default_rng(seed)
     options = {"bounds": [0, 1], "seed": seed + 1, "verbose": -9, "tolfun": 1e-12}
     start = partial(rng.uniform, 0.1, 0.9, len(case.variables))
-    cma.fmin_lq_surr2(lambda u: case(from_unit(case, u))[0][0], start, 0.2, options, restarts=20)
+    cma.fmin_lq_surr2(
+        lambda u: case(from_unit(case.variables, u))[0][0], start, 0.2, options, restarts=20
+    )
 
 
 def run_diagonal_cma(case, seed):

@@ -65,6 +65,16 @@ def floats(lows, highs):
     ]
 
 
+def from_unit(variables, unit):
+    """For those that search a cube: log scales, and rounding."""
+    x = []
+    for (kind, low, high, log), u in zip(variables, np.clip(unit, 0, 1).tolist(), strict=True):
+        ends = (low, high) if kind == "float" else (low - 0.499, high + 0.499)
+        value = ends[0] ** (1 - u) * ends[1] ** u if log else ends[0] + u * (ends[1] - ends[0])
+        x.append(value if kind == "float" else round(value))
+    return x
+
+
 # Tuning tasks: YAHPO Gym's surrogates of real hyperparameter searches
 
 LCBENCH = "batch_size learning_rate momentum weight_decay num_layers max_units max_dropout"
@@ -90,7 +100,8 @@ def tuning_tasks(data):
     return json.loads(Path(data, "tuning/tasks.json").read_text())
 
 
-def tuning(data, name):
+def tuning(data, name, is_shortened=False):
+    """Defaults are chosen on shortened trainings, which have other optima."""
     family, task = name.split("/")
     session, space, codes = _surrogate(Path(data, "tuning", family))
     entries = [space[own] for own in (LCBENCH if family == "lcbench" else XGBOOST).split()]
@@ -103,17 +114,31 @@ def tuning(data, name):
 
     def function(x):
         if family == "lcbench":
-            categories, numbers = [codes["OpenML_task_id"][task]], [52, *x]
+            categories, numbers = [codes["OpenML_task_id"][task]], [25 if is_shortened else 52, *x]
         else:
             imputer = codes[entries[-1]["name"]][entries[-1]["choices"][int(x[-1])]]
             categories = [codes["task_id"][task], codes["booster"]["gbtree"], imputer]
-            numbers = [*x[:-1], 0, 0, 1, 10]
+            numbers = [*x[:-1], 0, 0, 0.5 if is_shortened else 1, 10]
         inputs = {"x_cat": np.int32([categories]), "x_cont": np.float32([numbers])}
         outputs = session.run(None, inputs)[0][0]
         return [float(100 - outputs[1] if family == "lcbench" else outputs[5])], []
 
     best, median = (tuning_tasks(data)[name][key] for key in ("best", "median"))
+    if is_shortened:
+        best, median = _best_and_median(variables, function)
     return Case(variables, function, lambda seen: max(0, (lowest(seen) - best) / (median - best)))
+
+
+def _best_and_median(variables, function):
+    from scipy.optimize import differential_evolution
+
+    def value(unit):
+        return function(from_unit(variables, unit))[0][0]
+
+    box, drawn = [(0, 1)] * len(variables), np.random.default_rng(0).random((1000, len(variables)))
+    options = {"maxiter": 120, "popsize": 8, "tol": 0, "polish": False}
+    best = min(differential_evolution(value, box, seed=seed, **options).fun for seed in range(2))
+    return best, np.median([value(unit) for unit in drawn])
 
 
 # COCO's suites

@@ -38,7 +38,7 @@ class Suite(NamedTuple):
     shorter: dict[str, int] = {}  # the budgets of the slowest peers
 
 
-def suites(data):
+def suites(data, is_development=False):
     def coco(name, *more):
         return [("coco", name, 10, function, None, *more) for function in FUNCTIONS]
 
@@ -57,20 +57,21 @@ def suites(data):
         )
         return Suite("log10 of the value", [("large", name, variables, None)], budgets, seeds)
 
-    tuning = [("tuning", str(data), name) for name in problems.tuning_tasks(data)]
-    parallel = {"evolve, population 8, overlap 1": 3, "evolve, population 64": 3}
-    tuners = {"Optuna GP": 1, "Optuna TPE": 3, "lq-CMA-ES": 3, "random search": 5}
+    shortened = [True] if is_development else []
+    tuning = [("tuning", str(data), name, *shortened) for name in problems.tuning_tasks(data)]
+    parallel = {"evolve, population 8, overlap 1": 5, "evolve, population 64": 3}
+    tuners = {"Optuna GP": 2, "Optuna TPE": 3, "lq-CMA-ES": 3, "random search": 5}
     return {
-        "tuning": Suite("regret", tuning, (25, 50, 100), {"evolve": 5, **parallel, **tuners}),
+        "tuning": Suite("regret", tuning, (25, 50, 100), {"evolve": 10, **parallel, **tuners}),
         "mixint": Suite(
             "share of targets",
             coco("bbob-mixint"),
             (100, 400, 1500, 3000),
-            {"evolve": 3, "CMA-ES with margin": 2, "Optuna TPE": 1},
+            {"evolve": 6, "CMA-ES with margin": 2, "Optuna TPE": 1},
             {"Optuna TPE": 100},
         ),
         "bbob": Suite(
-            "share of targets", coco("bbob"), (100, 400, 1500, 3000), {"evolve": 3, "lq-CMA-ES": 2}
+            "share of targets", coco("bbob"), (100, 400, 1500, 3000), {"evolve": 4, "lq-CMA-ES": 2}
         ),
         "edges": Suite(
             "share of targets", coco("bbob", True), (100, 400), {"evolve": 2, "lq-CMA-ES": 2}
@@ -91,7 +92,7 @@ def suites(data):
             "share of the hypervolume",
             [("several_objectives", *case) for case in SMALL_FRONTS],
             (100, 300),
-            {"evolve": 3, "Optuna GP": 1, "Optuna TPE": 3, "pymoo": 3},
+            {"evolve": 5, "Optuna GP": 1, "Optuna TPE": 3, "pymoo": 3},
             {"Optuna GP": 100},
         ),
         "fronts-long": Suite(
@@ -138,7 +139,8 @@ def main():
     parser.add_argument("--development", action="store_true")
     parser.add_argument("--by-case", action="store_true")
     parser.add_argument("--processes", type=int)
-    options, every = parser.parse_args(), suites(parser.parse_args().data)
+    options = parser.parse_args()
+    every = suites(options.data, options.development)
     first_seed = 1 + DEVELOPMENT_OFFSET * options.development
     with ProcessPoolExecutor(options.processes) as pool:
         for name in options.suites or every:

@@ -25,7 +25,9 @@ def fit(train, test, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--tables", nargs="+", default=["nist_hahn1", "nist_gauss3", "yacht"])
+    parser.add_argument(
+        "--tables", nargs="+", default=["nist_hahn1", "nist_gauss3", "yacht", "energy", "concrete"]
+    )
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     options, rows = parser.parse_args(), []
     for name in options.tables:

@@ -10,7 +10,6 @@ from evolve.arrays import Flags, Floats
 from evolve.ga.space import Space
 
 EVALUATIONS_PER_GENE = 16
-LEAST_KNOWN = 3  # individuals of a branch, from which a model of it can start
 
 
 def is_in_branch(space: Space, genotypes: Floats, member: Floats) -> Flags:
@@ -24,8 +23,6 @@ def neglected_branch(space: Space, ranked: Floats, pending: Floats) -> Floats | 
         return None
     is_active = ~np.isnan(space.decode(np.vstack([ranked, pending])))
     branches, leaders, labels = np.unique(is_active, axis=0, return_index=True, return_inverse=True)
-    labels = labels.ravel()
-    known = np.bincount(labels[: len(ranked)], minlength=len(branches))
-    paid = np.bincount(labels) / (EVALUATIONS_PER_GENE * branches.sum(axis=1))
-    paid[(leaders == 0) | (known < LEAST_KNOWN)] = np.inf
+    paid = np.bincount(labels.ravel()) / (EVALUATIONS_PER_GENE * branches.sum(axis=1))
+    paid[(leaders == 0) | (leaders >= len(ranked))] = np.inf  # or it has no result yet
     return ranked[[leaders[paid.argmin()]]] if paid.min() < 1 else None

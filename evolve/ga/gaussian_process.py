@@ -18,6 +18,7 @@ LENGTH_PRIOR = -0.75, 1.0
 WARP_PRIOR = 0.0, 0.75
 NOISE_PRIOR, DECLARED_NOISE_PRIOR = (-9.0, 3.0), (-2.0, 1.5)
 SIGNAL_PRIOR = 0.5, 1.5
+WARP_SHARE = 0.7  # the rest is linear, so that no part of a range is squeezed to nothing
 WARP_MARGIN = 0.005  # keeps features off 0 and 1, where a warp's slope can be infinite
 LEAST_NOISE = 1e-8  # of the values' variance; it keeps the kernel matrix positive definite
 FIRST_STEPS, LATER_STEPS = 15, 5  # of L-BFGS; later fits start from the last optimum
@@ -46,14 +47,14 @@ class Kernel(NamedTuple):
         if len(self.warped):
             u, a, b = self._warps(features, parameters)
             features = features.copy()
-            features[:, self.warped] = 1 - (1 - u**a) ** b
+            features[:, self.warped] = WARP_SHARE * (1 - (1 - u**a) ** b) + (1 - WARP_SHARE) * u
         return features * np.exp(-parameters[self.owners])
 
     def warp_slopes(self, features: Floats, parameters: Floats, by_point: Floats) -> Floats:
         """The chain rule, from slopes by the points to those by the warps' parameters."""
         u, a, b = self._warps(features, parameters)
         rest, scales = 1 - u**a, np.exp(-parameters[self.owners[self.warped]])
-        shared = by_point[:, self.warped] * scales * b * rest**b
+        shared = WARP_SHARE * by_point[:, self.warped] * scales * b * rest**b
         by_a, by_b = shared * a * np.log(u) * (1 - rest) / rest, -shared * np.log(rest)
         return np.append(by_a.sum(axis=0), by_b.sum(axis=0))
 

@@ -43,6 +43,7 @@ CYCLE = 3  # generations, of which one is global, or while the best has stalled,
 LOCAL_POINTS_PER_GENE = 3
 STALLED_GAIN = 0.05  # of the way from the median to the best
 STALLED_DOUBT = 2.5  # times the standard deviations
+FRONT_DOUBT, FRONT_DOUBT_FROM = 12, 80  # once in a cycle, to find the front's other pieces
 LEAST_WARPED_LEVELS = 5
 
 
@@ -92,7 +93,9 @@ class _Models:
                 self.objectives[0].predict(features),
             )
             return total + log_expected_improvement(means, self.doubt * deviations, best)
-        return total + _log_hypervolume_gain(self._optimistic(features), self.front)
+        return total + _log_hypervolume_gain(
+            self._optimistic(features, self.doubt * OPTIMISM), self.front
+        )
 
     def with_pending(self, genotypes: Floats) -> "_Models":
         if not len(genotypes):
@@ -102,12 +105,14 @@ class _Models:
             is_feasible = np.ones(len(features), bool)
             for model in self.limits:
                 is_feasible &= model.predict(features)[0] <= 0
-            believed = self._optimistic(features, OPTIMISM if len(self.objectives) > 1 else 0)
+            believed = self._optimistic(
+                features, self.doubt * OPTIMISM if len(self.objectives) > 1 else 0
+            )
             front = np.vstack([front, believed[is_feasible]])
         objectives = [model.with_pending(features) for model in self.objectives]
         return replace(self, objectives=objectives, front=front)
 
-    def _optimistic(self, features: Floats, deviations: float = OPTIMISM) -> Floats:
+    def _optimistic(self, features: Floats, deviations: float) -> Floats:
         predictions = (model.predict(features) for model in self.objectives)
         return np.column_stack([mean - deviations * spread for mean, spread in predictions])
 
@@ -171,9 +176,10 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         archive, is_single = turn.progress.archive, self._spec.objectives == 1
         known = archive.sorted()
         scored = known.take(np.flatnonzero(np.isfinite(known.violations)))
-        if not is_single:
-            return _Focus(scored.take(survivors(scored.scores, GLOBAL_POINTS)), known)
         phase = (state.generations + len(turn.in_flight)) % CYCLE
+        if not is_single:
+            doubt = FRONT_DOUBT if phase == 2 and len(scored) >= FRONT_DOUBT_FROM else 1
+            return _Focus(scored.take(survivors(scored.scores, GLOBAL_POINTS)), known, doubt)
         has_stalled = self._has_stalled(archive)
         if turn.progress.told >= self.head_start or (has_stalled and phase != 1):
             leader = self._neglected(archive, turn.context.pending)

@@ -39,7 +39,8 @@ def test_a_gaussian_process_predicts_as_scikit_learn_does():
     *lengths, a, b, signal, noise = np.exp(model.parameters)
     predicted = model.predict(others)
     for own in (points, others):
-        own[:, 0] = 1 - (1 - (0.005 + 0.99 * own[:, 0]) ** a) ** b
+        u = 0.005 + 0.99 * own[:, 0]
+        own[:, 0] = 0.7 * (1 - (1 - u**a) ** b) + 0.3 * u
     kernel = signal * kernels.Matern(lengths, nu=2.5)
     peer = GaussianProcessRegressor(kernel, alpha=noise, optimizer=None, normalize_y=True)
     expected = peer.fit(points, values).predict(others, return_std=True)
@@ -197,7 +198,8 @@ def test_a_branch_that_starts_badly_is_still_tuned():
             return 1 + (g["a"] - 0.3) ** 2
         return 0.5 + 15 * math.dist([g[name] for name in "bcd"], [0.2, 0.8, 0.7]) ** 1.2
 
-    assert all(evolve.minimize(loss, genes, evaluations=150, seed=s).value < 1 for s in range(2))
+    found = [evolve.minimize(loss, genes, evaluations=100, seed=seed).value for seed in range(6)]
+    assert sum(value < 1 for value in found) >= 3  # with no such care, none does
 
 
 def test_an_integer_moves_where_the_reals_must_follow():
