@@ -6,6 +6,11 @@ from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
-for requirement in (*project["dependencies"], *extras["sklearn"], *extras["test"]):
+for requirement in (
+    *project["dependencies"],
+    *extras["sklearn"],
+    *extras["optuna"],
+    *extras["test"],
+):
     if match := re.match(r"([\w-]+)>=([\d.]+)", requirement):
         print(f"{match[1]}=={match[2]}")

@@ -7,7 +7,7 @@ import time
 
 from benchmarks.common import data_folder
 
-ON_DATA = ["table_quality", "table_search", "series_quality", "search_quality"]
+ON_DATA = ["table_quality", "table_search", "series_quality", "search_quality", "early_stopping"]
 OTHERS = [
     "table_scale",
     "commands",

@@ -17,7 +17,7 @@ import psutil
 
 import evolve
 from evolve.executors.worker import this_worker
-from evolve.ga.results import Status
+from evolve.ga.results import is_evaluation
 from evolve.store.directory import DirectoryStore
 from evolve.store.run import StoredRun
 
@@ -92,7 +92,7 @@ def steady_rate(directory: Path, skipped: int = 1) -> float:
         generation.outcomes for generation in StoredRun(DirectoryStore(directory)).generations()
     ]
     outcomes = np.concatenate(rows[skipped:])
-    outcomes = outcomes[outcomes["status"] != Status.CACHED]
+    outcomes = outcomes[is_evaluation(outcomes)]
     # The members of a batch share its start, and split its time.
     batches, members = np.unique(outcomes[["started", "seconds"]], return_counts=True)
     ends = batches["started"] + batches["seconds"].astype(float) * members

@@ -9,7 +9,7 @@ import evolve
 from benchmarks.search_problems import from_unit
 
 
-def run_evolve(case, seed, **settings):
+def genes_of(case):
     def gene(kind, low, high, log):
         if kind == "order":
             return evolve.Permutation(high)
@@ -17,13 +17,16 @@ def run_evolve(case, seed, **settings):
             return evolve.Choice(range(high + 1))
         return (evolve.Int if kind == "int" else evolve.Float)(low, high, log=log)
 
+    return {f"x{i}": gene(*variable) for i, variable in enumerate(case.variables)}
+
+
+def run_evolve(case, seed, **settings):
     def objective(genes):
         values, constraints = case(list(genes.values()))
         return {"value": values, "constraints": constraints} if constraints else values
 
-    genes = {f"x{i}": gene(*variable) for i, variable in enumerate(case.variables)}
     settings |= {"evaluations": case.budget, "direction": ["minimize"] * case.objectives}
-    evolve.minimize(objective, genes, seed=seed, recheck=False, **settings)
+    evolve.minimize(objective, genes_of(case), seed=seed, recheck=False, **settings)
 
 
 def run_random(case, seed):
@@ -32,28 +35,35 @@ def run_random(case, seed):
         case(from_unit(case.variables, rng.random(len(case.variables))))
 
 
-def run_optuna(case, seed, sampler):
+def suggested(trial, case):
+    return [
+        trial.suggest_categorical(f"x{i}", range(high + 1))
+        if kind == "choice"
+        else getattr(trial, f"suggest_{kind}")(f"x{i}", low, high, log=log)
+        for i, (kind, low, high, log) in enumerate(case.variables)
+    ]
+
+
+def optuna_sampler(name, seed):
     import optuna
 
-    def objective(trial):
-        x = []
-        for i, (kind, low, high, log) in enumerate(case.variables):
-            if kind == "choice":
-                x.append(trial.suggest_categorical(f"x{i}", range(high + 1)))
-            else:
-                x.append(getattr(trial, f"suggest_{kind}")(f"x{i}", low, high, log=log))
-        return case(x)[0]
-
     optuna.logging.set_verbosity(optuna.logging.CRITICAL)
-    if sampler == "gp":
+    if name == "gp":
         import torch
 
         torch.set_num_threads(1)
-        chosen = optuna.samplers.GPSampler(seed=seed, deterministic_objective=True)
-    else:
-        chosen = optuna.samplers.TPESampler(seed=seed, multivariate=True)
-    study = optuna.create_study(sampler=chosen, directions=["minimize"] * case.objectives)
-    study.optimize(objective, n_trials=2 * case.budget)
+        return optuna.samplers.GPSampler(seed=seed, deterministic_objective=True)
+    if name == "tpe":
+        return optuna.samplers.TPESampler(seed=seed, multivariate=True)
+    return evolve.optuna.Sampler(seed)
+
+
+def run_optuna(case, seed, sampler):
+    import optuna
+
+    directions = ["minimize"] * case.objectives
+    study = optuna.create_study(sampler=optuna_sampler(sampler, seed), directions=directions)
+    study.optimize(lambda trial: case(suggested(trial, case))[0], n_trials=2 * case.budget)
 
 
 def run_lq_cma(case, seed):
@@ -186,6 +196,7 @@ OPTIMISERS = {
     "random search": run_random,
     "Optuna GP": partial(run_optuna, sampler="gp"),
     "Optuna TPE": partial(run_optuna, sampler="tpe"),
+    "evolve's sampler in Optuna": partial(run_optuna, sampler="evolve"),
     "lq-CMA-ES": run_lq_cma,
     "diagonal CMA-ES": run_diagonal_cma,
     "CMA-ES with margin": run_cma_with_margin,

@@ -77,6 +77,7 @@ def from_unit(variables, unit):
 
 # Tuning tasks: YAHPO Gym's surrogates of real hyperparameter searches
 
+EPOCHS = 52
 LCBENCH = "batch_size learning_rate momentum weight_decay num_layers max_units max_dropout"
 XGBOOST = (
     "nrounds eta gamma lambda alpha subsample max_depth min_child_weight colsample_bytree "
@@ -114,7 +115,10 @@ def tuning(data, name, is_shortened=False):
 
     def function(x):
         if family == "lcbench":
-            categories, numbers = [codes["OpenML_task_id"][task]], [25 if is_shortened else 52, *x]
+            categories, numbers = (
+                [codes["OpenML_task_id"][task]],
+                [25 if is_shortened else EPOCHS, *x],
+            )
         else:
             imputer = codes[entries[-1]["name"]][entries[-1]["choices"][int(x[-1])]]
             categories = [codes["task_id"][task], codes["booster"]["gbtree"], imputer]
@@ -127,6 +131,18 @@ def tuning(data, name, is_shortened=False):
     if is_shortened:
         best, median = _best_and_median(variables, function)
     return Case(variables, function, lambda seen: max(0, (lowest(seen) - best) / (median - best)))
+
+
+def learning_curves(data, name):
+    """For an lcbench task: a function from the variables to the value after each epoch."""
+    session, _, codes = _surrogate(Path(data, "tuning/lcbench"))
+    task = np.full((EPOCHS, 1), codes["OpenML_task_id"][name.split("/")[1]], np.int32)
+
+    def curve(x):
+        numbers = np.float32([[epoch, *x] for epoch in range(1, EPOCHS + 1)])
+        return (100 - session.run(None, {"x_cat": task, "x_cont": numbers})[0][:, 1]).tolist()
+
+    return curve
 
 
 def _best_and_median(variables, function):

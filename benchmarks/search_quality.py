@@ -60,6 +60,7 @@ def suites(data, is_development=False):
     shortened = [True] if is_development else []
     tuning = [("tuning", str(data), name, *shortened) for name in problems.tuning_tasks(data)]
     parallel = {"evolve, population 8, overlap 1": 5, "evolve, population 64": 3}
+    parallel["evolve's sampler in Optuna"] = 5
     tuners = {"Optuna GP": 2, "Optuna TPE": 3, "lq-CMA-ES": 3, "random search": 5}
     return {
         "tuning": Suite("regret", tuning, (25, 50, 100), {"evolve": 10, **parallel, **tuners}),

@@ -25,6 +25,7 @@ __all__ = [
     "RunFailed",
     "fit",
     "load_model",
+    "load_run",
     "minimize",
     "resume",
     "run",
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from evolve.ga.genes import Choice, Float, Int, Permutation
     from evolve.models import load_model
     from evolve.networks.mlp.schedules import DynamicRate
-    from evolve.search.api import fit, minimize, resume, run
+    from evolve.search.api import fit, load_run, minimize, resume, run
     from evolve.search.optimizer import Optimizer
     from evolve.search.result import Result
 
@@ -49,6 +50,7 @@ _HOMES = {
     "Result": "search.result",
     "fit": "search.api",
     "load_model": "models",
+    "load_run": "search.api",
     "minimize": "search.api",
     "resume": "search.api",
     "run": "search.api",
@@ -56,8 +58,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name == "sklearn":
-        return import_module("evolve.sklearn")
+    if name in ("optuna", "sklearn", "torch"):
+        return import_module(f"evolve.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'evolve' has no attribute {name!r}")
     return getattr(import_module(f"evolve.{_HOMES[name]}"), name)

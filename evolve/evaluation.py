@@ -4,17 +4,38 @@ import math
 import os
 import signal
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from evolve.arrays import Floats, Indices
+from evolve.ga.early_stopping import Cutoffs
 from evolve.ga.results import Results
 
 MAX_CAUSE_LENGTH = 4000
+MAX_LOG_BYTES = 16_000
 NOT_FINITE = ", not a finite number."  # how the cause of an infinity or a NaN ends
 _PACKAGE = str(Path(__file__).parent) + os.sep
+
+
+class WantedFiles(NamedTuple):
+    """Whose files should come back: by default nobody's."""
+
+    to_beat: tuple[float, ...] = (-math.inf,)  # the best's sort key
+    front: Floats | None = None  # costs; any feasible individual that none of these dominates
+    everyone: bool = False
+
+    def include(self, results: Results, signs: Sequence[float]) -> bool:
+        """Of one individual."""
+        if self.everyone or results.causes or results.notes.get(0, {}).get("is_stopped"):
+            return self.everyone
+        violation, *costs = key = results.sort_key(0, signs)
+        is_on_front = self.front is not None and not (self.front <= costs).all(axis=1).any()
+        return key < self.to_beat or (is_on_front and not violation)
+
+
+NO_FILES, ALL_FILES = WantedFiles(), WantedFiles(everyone=True)
 
 
 @dataclass(frozen=True)
@@ -24,9 +45,10 @@ class Batch:
     generation: int
     positions: Indices
     rows: Floats
-    to_beat: tuple[float, ...] = (math.inf,)  # the best's sort key; a better one's files come back
+    wanted_files: WantedFiles = NO_FILES
     score_label: str | None = None  # what a command prints before its score, once that is settled
     is_recheck: bool = False  # they were scored before, and this result stays out of the history
+    cutoffs: Cutoffs | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -83,6 +105,9 @@ class PortableEvaluator(Evaluator, Protocol):
 class Failure(Exception):
     """An evaluation failed. The message is its cause: a line to count it by, and then details."""
 
+    log = ""  # the end of what it printed
+    files: bytes | None = None  # a zip of what it wrote, if that is wanted
+
 
 class Crash(Failure):
     """Its process died, which may be bad luck."""
@@ -93,6 +118,19 @@ def describe_exit(code: int) -> str:
         return f"The process exited with status {code}."
     hint = " It may have run out of memory." if code == -9 else ""
     return f"The process died of signal {-code} ({signal.strsignal(-code)}).{hint}"
+
+
+def log_from(printed: bytes) -> str:
+    return printed[-MAX_LOG_BYTES:].decode(errors="replace")
+
+
+def failed_results(error: BaseException, objectives: int) -> Results:
+    results = Results.failure(objectives, cause_of(error))
+    if isinstance(error, Failure) and error.log:
+        results.notes[0]["log"] = error.log
+    if isinstance(error, Failure) and error.files:
+        results.files[0] = error.files
+    return results
 
 
 def cause_of(error: BaseException) -> str:

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 MAX_POINTS = 2000
 EXTREMES = np.argmin, np.argmax
 
-Style = Literal["line", "dashes", "points", "crosses", "star", "bars"]
+# A thread is one line among many of a kind, and a faint one is of a lesser kind.
+Style = Literal["line", "dashes", "bold", "thread", "faint", "points", "crosses", "star", "bars"]
 
 
 class Series(TypedDict):
@@ -25,6 +26,7 @@ class Panel(TypedDict):
     series: list[Series]
     log_x: NotRequired[bool]
     log_y: NotRequired[bool]
+    y_limits: NotRequired[list[float]]
     x_ticks: NotRequired[list[str]]  # the names of x = 0, 1, 2 ...
     is_detail: NotRequired[bool]  # for the report alone
 

@@ -1,12 +1,16 @@
-"""The wavelet search as a scikit-learn regressor. Needs the extra: evolve-ga[sklearn]."""
+"""For scikit-learn: a regressor, and a search. Needs the extra: evolve-ga[sklearn]."""
 
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.model_selection._search import BaseSearchCV  # which its docstring says to subclass
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -18,6 +22,7 @@ from evolve.problems.wavelet.gauss_newton import WaveletSettings, wavelet_proble
 from evolve.search.api import run_config
 from evolve.search.config import make_config
 from evolve.search.driver import Options
+from evolve.search.optimizer import Optimizer
 from evolve.seeds import Stream, generator
 from evolve.store.base import MODEL_FILE
 from evolve.store.memory import MemoryStore
@@ -51,11 +56,9 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         x, d = validate_data(
             self, X, y, dtype=np.float64, y_numeric=True, multi_output=True, ensure_min_samples=3
         )
-        d, seed = np.asarray(d, np.float64), self.random_state
-        if not isinstance(seed, int | np.integer):
-            seed = check_random_state(seed).randint(2**31)
+        d = np.asarray(d, np.float64)
         overrides = {
-            "seed": int(seed),
+            "seed": _seed_of(self.random_state),
             "problem.max_parameters": self.max_parameters,
             "stop.generations": self.generations,
         }
@@ -75,3 +78,103 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float64, reset=False)
         return self.model_.predict_table(x).reshape(-1, *self._target_shape)
+
+
+class SearchCV(BaseSearchCV):
+    """Like `RandomizedSearchCV`, with evolve choosing the candidates.
+
+        search = SearchCV(SVC(), {"C": evolve.Float(1e-3, 1e3, log=True)}, evaluations=30, cv=3)
+        search.fit(X, y).best_params_
+
+    `genes` is the search space, as for `evolve.minimize`, and `evaluations` is the number of
+    candidates. `population` is how many are chosen at a time, which `n_jobs` can then fit side by
+    side; by default it is 2 or 3 at first. With several metrics, `refit` names the one to maximise.
+    The other arguments, and the attributes after `fit`, are those of `RandomizedSearchCV`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        genes: Mapping[str, Any],
+        *,
+        evaluations: int = 50,
+        population: int | None = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        random_state: int | np.random.RandomState | None = 0,
+        error_score: Any = np.nan,
+        return_train_score: bool = False,
+    ) -> None:
+        super().__init__(
+            estimator,
+            scoring=scoring,
+            n_jobs=n_jobs,
+            refit=refit,
+            cv=cv,
+            verbose=verbose,
+            pre_dispatch=pre_dispatch,
+            error_score=error_score,
+            return_train_score=return_train_score,
+        )
+        self.genes = genes
+        self.evaluations = evaluations
+        self.population = population
+        self.random_state = random_state
+
+    def _run_search(self, evaluate_candidates: Callable[..., dict[str, Any]], **_: Any) -> None:
+        if not isinstance(self.evaluations, int | np.integer) or self.evaluations < 1:
+            raise ValueError(
+                f"evaluations must be a whole number above 0, not {self.evaluations!r}."
+            )
+        # A generator of splits has been used up, and the base repeats those by itself.
+        is_listed = isinstance(self.cv, Iterator)
+        splits = None if is_listed else _SameSplits(self.cv, is_classifier(self.estimator))
+        seed, left = _seed_of(self.random_state), self.evaluations
+        optimizer = Optimizer(
+            deepcopy(self.genes), seed=seed, direction="maximize", population=self.population
+        )
+        results, failure = None, None
+        while left and (candidates := optimizer.ask()):
+            scores: list[float | None] = [None] * len(candidates)
+            count = min(left, len(candidates))
+            left -= count
+            try:
+                results = evaluate_candidates(candidates[:count], cv=splits)
+                scores[:count] = results[self._score_column(results)][-count:].tolist()
+            except ValueError as error:
+                # It refuses a batch in which every fit failed, which a small one may be by chance.
+                if "fits failed" not in str(error):
+                    raise
+                failure = failure or error
+            optimizer.tell(scores)
+        if failure and not results:
+            raise failure
+
+    def _score_column(self, results: dict[str, Any]) -> str:
+        for name in ("mean_test_score", f"mean_test_{self.refit}"):
+            if name in results:
+                return name
+        raise ValueError("With several metrics, `refit` must name the one to maximise.")
+
+
+class _SameSplits:
+    """A shuffling splitter would give each batch of candidates other splits."""
+
+    def __init__(self, cv: Any, is_for_classes: bool) -> None:
+        self._cv, self._is_for_classes = cv, is_for_classes
+        self._splits: list[Any] = []
+
+    def split(self, X: Any, y: Any, **params: Any) -> Iterator[Any]:
+        if not self._splits:
+            splitter = check_cv(self._cv, y, classifier=self._is_for_classes)
+            self._splits = list(splitter.split(X, y, **params))
+        return iter(self._splits)
+
+
+def _seed_of(random_state: int | np.random.RandomState | None) -> int:
+    is_number = isinstance(random_state, int | np.integer)
+    return int(random_state if is_number else check_random_state(random_state).randint(2**31))  # type: ignore[arg-type]

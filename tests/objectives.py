@@ -17,6 +17,16 @@ def noisy_sink(genes, seed):
     return genes["fins"] * genes["height"] + random.Random(seed).gauss(0, 0.1)
 
 
+def cooling(genes, directory):
+    (directory / "state").write_text(repr(genes))
+    for step in range(1, 19):
+        yield abs(genes["fins"] * genes["height"] - 100) + 30 / step
+
+
+def has_odd_fins(genes):
+    return genes["fins"] % 2 == 1
+
+
 class Unpicklable(Exception):
     def __init__(self, first, second):
         super().__init__(f"{first} {second}")

@@ -1,6 +1,7 @@
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,8 @@ def test_the_quick_commands_run_as_written(page):
 @pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.toml")), ids=lambda config: config.name)
 def test_each_config_runs_when_cut_short(config):
     brief = {"stop.generations": 1, "evaluation.timeout": None}
+    if config.stem == "filter" and not shutil.which("ngspice"):
+        pytest.skip("needs ngspice")
     if config.name.startswith("schedule"):
         brief |= {"problem.epochs": 20, "problem.fresh_starts": 2}
     result = evolve.run(config, overrides=brief, executor="inline")

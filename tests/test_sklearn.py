@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from sklearn.datasets import make_friedman1
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import evolve
-from evolve.sklearn import WaveletRegressor
+from evolve.sklearn import SearchCV, WaveletRegressor
 
 
 @parametrize_with_checks([WaveletRegressor(max_parameters=30, generations=1)])
@@ -22,3 +24,42 @@ def test_it_learns_a_nonlinear_function_within_its_size():
 def test_a_bad_parameter_is_named():
     with pytest.raises(ValueError, match="max_parameters"):
         WaveletRegressor(max_parameters=0).fit(np.eye(5), np.ones(5))
+
+
+@parametrize_with_checks(
+    [SearchCV(Ridge(), {"alpha": evolve.Float(0.1, 1)}, evaluations=2, cv=2, error_score="raise")],
+    expected_failed_checks=lambda _: {"check_supervised_y_2d": "as for RandomizedSearchCV"},
+)
+def test_scikit_learns_checks_of_the_search(estimator, check):
+    check(estimator)
+
+
+def test_the_search_has_the_usual_results_on_one_set_of_splits():
+    x, y = make_friedman1(60, noise=3, random_state=0)
+    genes = {"alpha": evolve.Float(1e-3, 1e3, log=True)}
+    shuffled = KFold(3, shuffle=True, random_state=np.random.RandomState(0))
+    scoring = {"r2": "r2", "error": "neg_mean_absolute_error"}
+    search = SearchCV(Ridge(), genes, evaluations=15, cv=shuffled, scoring=scoring, refit="r2").fit(
+        x, y
+    )
+    first_splits = KFold(3, shuffle=True, random_state=0)
+    expected = [
+        cross_val_score(Ridge(**own), x, y, cv=first_splits).mean()
+        for own in search.cv_results_["params"]
+    ]
+    np.testing.assert_allclose(search.cv_results_["mean_test_r2"], expected)
+    grid = [
+        cross_val_score(Ridge(alpha), x, y, cv=first_splits).mean()
+        for alpha in np.logspace(-3, 3, 25)
+    ]
+    assert len(expected) == 15 and search.best_score_ > max(grid) - 1e-3
+    assert search.best_estimator_.alpha == search.best_params_["alpha"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_search_goes_on_past_candidates_that_cannot_be_fitted():
+    x, y = make_friedman1(40, random_state=0)
+    search = SearchCV(LogisticRegression(), {"C": evolve.Float(-9, 1)}, evaluations=25, cv=2)
+    assert search.fit(x, y > 14).best_params_["C"] > 0
+    with pytest.raises(ValueError, match="fits failed"):
+        search.set_params(genes={"C": evolve.Float(-9, -1)}).fit(x, y > 14)

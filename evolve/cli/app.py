@@ -25,6 +25,7 @@ for command in (
     searching.submit,
     reading.status,
     reading.history,
+    reading.show,
     reading.inspect,
     reading.predict,
     reading.report,

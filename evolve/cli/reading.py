@@ -49,6 +49,22 @@ def history(
     write_history(sys.stdout, _stored_run(directory), timings)
 
 
+def show(
+    directory: Directory,
+    name: Annotated[str, Argument(metavar="ID", help="GENERATION.INDEX, or best.")],
+    files: Annotated[Path | None, Option(metavar="OUT", help="Copy its files to here.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show one individual: its genes, values, metrics and log."""
+    from evolve.report.individual import copy_files, describe, find_individual
+
+    run = _stored_run(directory)
+    individual = find_individual(run, name)
+    if files:
+        copy_files(run, individual, files)
+    print(json.dumps(individual, indent=2) if as_json else describe(run, individual))
+
+
 def inspect(
     table: TableFile, as_json: AsJson = False, missing: Missing = None, sheet: Sheet = None
 ) -> None:

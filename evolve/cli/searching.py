@@ -1,5 +1,6 @@
 """Commands that search."""
 
+import json
 import os
 import sys
 from collections.abc import Callable
@@ -42,8 +43,16 @@ def run(
     executor: Executor = "auto",
     workers: Workers = None,
     address: Address = None,
+    warm_start: Annotated[
+        Path | None, Option(metavar="DIR_OR_TABLE", help="Start from these known results.")
+    ] = None,
 ) -> None:
     """Run a search, or continue it if --out already holds it."""
+    if warm_start:
+        assignments = [
+            *(assignments or ()),
+            f"problem.warm_start={json.dumps(str(warm_start), ensure_ascii=False)}",
+        ]
     execution = {"executor": executor, "workers": workers, "address": address}
     search(evolve.run, assignments, config=config, out=out, seed=seed, **execution)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from typing import Protocol
+from typing import Literal, Protocol
 
 from pydantic import ByteSize, Field, field_validator
 
@@ -26,6 +26,8 @@ class EvaluationSettings(Settings):
     """GPUs for each evaluation. A fraction shares one."""
     memory: ByteSize | None = None
     """Memory for each evaluation, such as "4GB". One that takes more is killed. Implies Ray."""
+    keep: Literal["best", "all", "none"] = "best"
+    """Whose files come back to the run. With several objectives, the best are the whole front."""
     recheck: bool = True
     """Score a few individuals again, to notice an objective that has changed or is random."""
 

@@ -11,7 +11,7 @@ from llvmlite.binding import get_host_cpu_name
 
 from evolve import __version__
 from evolve.errors import Interrupted, RunFailed
-from evolve.evaluation import Batch, Crash, Evaluated, Evaluator, Worker, cause_of
+from evolve.evaluation import Batch, Crash, Evaluated, Evaluator, Worker, failed_results
 from evolve.executors.base import Backlog, EvaluationSettings
 from evolve.ga.results import Results
 from evolve.signals import check_signals
@@ -81,7 +81,7 @@ def _attempt(
         if retried < settings.retries_after(isinstance(error, Crash)):
             return _attempt(evaluator, batch, settings, retried + 1)
         if len(batch) == 1:
-            return Results.failure(evaluator.objectives, cause_of(error))
+            return failed_results(error, evaluator.objectives)
         halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
         return Results.join([_attempt(evaluator, half, settings, retried) for half in halves])
     causes = results.causes

@@ -26,7 +26,8 @@ from evolve.errors import InputError
 from evolve.ga.adaptive import AdaptiveSettings
 from evolve.ga.cache import UNKNOWN, Cache, keys_of
 from evolve.ga.classic import ClassicSettings
-from evolve.ga.method import Context, MethodSettings, Offspring, ProblemSpec, to_arrays
+from evolve.ga.early_stopping import Cutoffs, FinishedCurves, costs_along
+from evolve.ga.method import Context, MethodSettings, Offspring, ProblemSpec, from_arrays, to_arrays
 from evolve.ga.noise import Resampling
 from evolve.ga.ranking import Scores
 from evolve.ga.results import Generation, Note, Outcomes, Results, Status, Totals, outcome_type
@@ -35,7 +36,7 @@ from evolve.seeds import Stream, generator
 
 AnyMethod = Annotated[AdaptiveSettings | ClassicSettings, Field(discriminator="method")]
 
-ALLOWED = "allowed"  # its name among a generation's saved arrays
+TERMS = "terms."  # begins their names among a generation's saved arrays
 IDLE_GENERATIONS = 1000  # in a row with nothing new, after which the search has run dry
 RELEARNED_INDIVIDUALS = 2000  # of the latest, from which a method's state is rebuilt
 
@@ -66,34 +67,44 @@ class Snapshot:
     told: list[tuple[int, Outcomes, dict[int, Note]]] = field(default_factory=list)  # likewise
 
 
+@dataclass(frozen=True)
+class _Terms:
+    """What was settled when a generation was opened, and must be the same after a resume."""
+
+    allowed: Flags | None = None  # which of the offspring meet `require`
+    cutoffs: Cutoffs | None = None
+    rows: Floats | None = None  # of individuals that were given, which a genotype may round
+    is_imported: bool | None = None
+
+
 @dataclass
 class _OpenGeneration:
     offspring: Offspring
-    allowed: Flags | None  # which of the offspring meet `require`
-    individuals: Generation  # those; the arrays are filled in as results are told
+    terms: _Terms
+    individuals: Generation  # those that are allowed; the arrays are filled in as results are told
     serials: Indices  # in the cache
     new: Indices  # the positions of those that are not cached
-    first_serial: int  # how many evaluations come before this generation's
+    spent: int  # evaluations before this generation's, less its own if they cost nothing
 
     def with_refused(self, scores: Scores) -> Scores:
         """A score for each of the offspring. To the method, those that are refused have failed."""
-        if self.allowed is None or self.allowed.all():
+        if (allowed := self.terms.allowed) is None or allowed.all():
             return scores
 
         def spread(own: Floats, filler: float) -> Floats:
             whole = np.full((len(self.offspring.genotypes), *own.shape[1:]), filler)
-            whole[self.allowed] = own
+            whole[allowed] = own
             return whole
 
         constraints = None if scores.constraints is None else spread(scores.constraints, 0.0)
         return Scores(spread(scores.costs, np.inf), spread(scores.violations, np.inf), constraints)
 
     def to_arrays(self) -> Arrays:
-        return to_arrays(self.offspring) | ({} if self.allowed is None else {ALLOWED: self.allowed})
+        return to_arrays(self.offspring) | to_arrays(self.terms, TERMS)
 
     def within(self, budget: float) -> int:
         """How many of the new ones fit, if the whole search may make `budget` evaluations."""
-        return int(min(len(self.new), max(0, budget - self.first_serial)))
+        return int(min(len(self.new), max(0, budget - self.spent)))
 
 
 class Engine:
@@ -107,7 +118,8 @@ class Engine:
         self._cache = Cache(spec.objectives, is_enabled=not self._method.repeats_individuals)
         self._open: deque[_OpenGeneration] = deque()
         self._finalists: list[tuple[float, list[float]]] = []  # their costs and rows
-        self._retried = 0
+        self._curves = FinishedCurves()
+        self._retried = self._imported = 0
         self.state: Any = None  # the method's
         self.totals = Totals()  # of the closed generations
         self._individuals = spec.space.size  # at most
@@ -136,8 +148,18 @@ class Engine:
         rng = generator(self._seed, Stream.BREEDING, number)
         in_flight, idle = [own.offspring for own in self._open], self.totals.idle_generations
         context = Context(number, starts, in_flight, idle, self._is_wanted)
-        self._add(self._method.ask(self.state, context, rng))
+        cutoffs = self._curves.cutoffs() if self.spec.stops_early else None
+        self._add(self._method.ask(self.state, context, rng), _Terms(cutoffs=cutoffs))
         return self.pending(number)
+
+    def ask_for(self, rows: Floats) -> Individuals:
+        """Open a generation of the caller's own individuals."""
+        self._add(Offspring(self.spec.space.genotypes_of(rows)), _Terms(rows=rows))
+        return self.pending(self.open_generations[-1])
+
+    def cutoffs(self, generation: int) -> Cutoffs | None:
+        """By which its individuals are to be stopped early."""
+        return self._generation(generation).terms.cutoffs
 
     def pending(self, generation: int, budget: float = math.inf, group: int = 1) -> Individuals:
         """Those that have no result yet, of the search's first `budget` evaluations.
@@ -153,18 +175,22 @@ class Engine:
         self, individuals: Individuals, results: Results, timing: Timing | None = None
     ) -> Generation:
         """Returns their part of the generation, for a caller who keeps it through a kill."""
-        whole, positions = (
-            self._generation(individuals.generation).individuals,
-            individuals.positions,
-        )
+        own, positions = self._generation(individuals.generation), individuals.positions
+        whole, terms, sign = own.individuals, own.terms, self.spec.signs[0]
         worker, started, seconds = timing or Timing()
         outcomes = whole.outcomes.take(positions)
-        outcomes["status"], outcomes["values"] = Status.OK, results.values
+        outcomes["status"] = Status.IMPORTED if terms.is_imported else Status.OK
+        outcomes["values"] = results.values
         outcomes["violation"] = 0 if results.violations is None else results.violations
         outcomes["worker"], outcomes["started"] = worker, started
         outcomes["seconds"] = seconds / max(len(positions), 1)
-        for index in results.causes:
-            outcomes["status"][index], outcomes["values"][index] = Status.FAILED, np.nan
+        for index, note in results.notes.items():
+            if "cause" in note:
+                outcomes["status"][index], outcomes["values"][index] = Status.FAILED, np.nan
+                outcomes["violation"][index] = 0
+            elif terms.cutoffs and note.get("is_stopped"):
+                estimate = sign * terms.cutoffs.estimate(costs_along(note, sign))
+                outcomes["status"][index], outcomes["values"][index] = Status.STOPPED, estimate
         notes = {int(positions[index]): note for index, note in results.notes.items()}
         whole.outcomes.put(positions, outcomes)
         whole.notes.update(notes)
@@ -172,7 +198,9 @@ class Engine:
 
     def tell_unasked(self, rows: Floats, results: Results) -> Generation:
         """Open a generation of individuals that were scored elsewhere. It closes in its turn."""
-        self._add(Offspring(self.spec.space.genotypes_of(rows)), rows)
+        self._add(
+            Offspring(self.spec.space.genotypes_of(rows)), _Terms(rows=rows, is_imported=True)
+        )
         new = self.pending(self.open_generations[-1])
         own = [results.one(position) for position in new.positions.tolist()]
         return self.tell(new, Results.join(own) if own else Results(results.values[:0]))
@@ -196,6 +224,7 @@ class Engine:
         best = self._method.best(self.state, generation, self.totals.best)
         self.totals = self.totals.including(generation, best, is_closed=True)
         self._finalists = self._finalists_with([generation])
+        self._curves.add(generation)
         return generation
 
     # What is known so far
@@ -232,11 +261,14 @@ class Engine:
     def possible_evaluations(self) -> float:
         """A noisy search never runs out, unless every gene is pinned."""
         size = self._individuals
-        return (math.inf if self.spec.is_noisy and size > 1 else size) + self._retried
+        return (
+            (math.inf if self.spec.is_noisy and size > 1 else size) + self._retried - self._imported
+        )
 
     @property
     def is_exhausted(self) -> bool:
-        return self.totals.evaluations >= self.possible_evaluations
+        totals = self.totals
+        return totals.imported >= self._imported and totals.evaluations >= self.possible_evaluations
 
     @property
     def is_idle(self) -> bool:
@@ -254,7 +286,7 @@ class Engine:
     def told(self, generation: int) -> Generation:
         """All that has been told of an open generation, within a budget or not."""
         whole = self._generation(generation).individuals
-        is_told = np.isin(whole.outcomes["status"], (Status.OK, Status.FAILED))
+        is_told = ~np.isin(whole.outcomes["status"], (Status.PENDING, Status.CACHED))
         return replace(
             whole,
             rows=whole.rows[is_told],
@@ -273,7 +305,11 @@ class Engine:
 
     def restore(self, snapshot: Snapshot, history: Iterable[Generation], retried: int = 0) -> None:
         """`history` is the closed generations. Its first `retried` failures may be bred again."""
-        self.totals, self._retried = snapshot.totals, retried
+        self.totals, self._retried, self._imported = (
+            snapshot.totals,
+            retried,
+            snapshot.totals.imported,
+        )
         try:
             self.state = self._method.load_state(snapshot.state)
         except KeyError:  # nothing has succeeded yet, or an earlier release's method saved it
@@ -282,6 +318,7 @@ class Engine:
         for generation in history:
             evaluated += generation.outcomes.data
             self._finalists = self._finalists_with([generation])
+            self._curves.add(generation)
             if self.state is None:
                 latest.append(generation)
                 count += len(generation.rows)
@@ -301,12 +338,12 @@ class Engine:
         if self.state is None and self.totals.best:
             self._relearn(latest)
         for _, arrays in sorted(snapshot.offspring.items()):
-            own = {name: array for name, array in arrays.items() if name != ALLOWED}
+            own = {name: array for name, array in arrays.items() if not name.startswith(TERMS)}
             try:
                 offspring = self._method.load_offspring(own)
             except KeyError:  # an earlier release's method bred them
                 offspring = Offspring(own["genotypes"])
-            self._add(offspring, allowed=arrays.get(ALLOWED))
+            self._add(offspring, from_arrays(_Terms, arrays, TERMS))
         for number, told, notes in snapshot.told:
             individuals = self._generation(number).individuals
             individuals.outcomes.put(told["position"], told)
@@ -338,28 +375,29 @@ class Engine:
             is_wanted[is_wanted] = is_allowed(self.spec, rows[is_wanted])
         return is_wanted
 
-    def _add(
-        self, offspring: Offspring, rows: Floats | None = None, allowed: Flags | None = None
-    ) -> None:
+    def _add(self, offspring: Offspring, terms: _Terms) -> None:
         """Those that `require` does not allow are left out of the generation."""
-        number = self.open_generations.stop
+        number, rows = self.open_generations.stop, terms.rows
         if rows is None:
             rows = self.spec.space.decode(offspring.genotypes)
             if number == 0 and self.spec.starts:
                 exact = self.spec.starts[1][: len(rows)]  # a genotype may round them
                 rows[: len(exact)] = exact
-            if allowed is None and self.spec.require:
-                allowed = is_allowed(self.spec, rows)
-        rows = rows if allowed is None else rows[allowed]
+            if terms.allowed is None and self.spec.require:
+                terms = replace(terms, allowed=is_allowed(self.spec, rows))
+        rows = rows if terms.allowed is None else rows[terms.allowed]
         first_serial, keys = self._cache.size, keys_of(rows)
         serials, new = self._cache.look_up(keys)
+        self._imported += len(new) if terms.is_imported else 0
         outcomes = np.zeros(len(rows), outcome_type(self.spec.objectives))
         outcomes["position"], outcomes["key"] = np.arange(len(rows)), keys
         outcomes["status"] = Status.CACHED
         outcomes["status"][new] = Status.PENDING
         individuals = Generation(number, rows, outcomes, {}, self.spec.signs)
         self._open.append(
-            _OpenGeneration(offspring, allowed, individuals, serials, new, first_serial)
+            _OpenGeneration(
+                offspring, terms, individuals, serials, new, first_serial - self._imported
+            )
         )
 
     def _known(self, own: _OpenGeneration, budget: float) -> Generation:

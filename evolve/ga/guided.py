@@ -240,9 +240,8 @@ class Guided(Operator[GuidedState, GuidedChildren]):
             return (axes.features(genotypes) - centre) / extent
 
         points, is_single = (raw - centre) / extent, self._spec.objectives == 1
-        costs = np.column_stack(
-            [_normalised(c) if is_single else _clipped(c) for c in scored.costs.T]
-        )
+        transform = _normalised if is_single else _clipped
+        costs = np.column_stack([transform(_completed(own)) for own in scored.costs.T])
         data = [(points, column) for column in (*costs.T, *_constraint_columns(scored))]
         if (has_failed := np.isinf(known.violations)).any():
             data.append((features(known.genotypes), np.where(has_failed, 1.0, -1.0)))
@@ -343,6 +342,12 @@ def _quadratic_minimum(ranked: Population, columns: Indices) -> Floats | None:
     child = leaders.genotypes[:1].copy()
     child[0, columns] = (centre + spread * minimum).clip(0, 1)
     return child
+
+
+def _completed(costs: Floats) -> Floats:
+    """An individual that broke the constraints and gave no value counts as the worst."""
+    is_known = np.isfinite(costs)
+    return np.where(is_known, costs, costs[is_known].max() if is_known.any() else 0)
 
 
 def _normalised(costs: Floats) -> Floats:

@@ -43,6 +43,7 @@ class ProblemSpec:
     require: Callable[[dict[str, Any]], object] | None = None  # a rule on an individual's values
     usual_population: int | None = None  # for the adaptive method, if the user sets none
     is_cheap: bool = False  # an evaluation takes less time than a Gaussian process would
+    stops_early: bool = False  # a losing individual may be stopped, if it reports steps
 
     @property
     def objectives(self) -> int:

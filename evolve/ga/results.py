@@ -15,7 +15,7 @@ from typing import NotRequired, Self, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from evolve.arrays import Floats, Indices
+from evolve.arrays import Flags, Floats, Indices
 from evolve.ga.ranking import Scores, best_first, most_spread, undominated
 
 MAX_CAUSES, OTHER_CAUSES = 20, "other causes"
@@ -23,6 +23,7 @@ MAX_METRICS = 200
 MAX_FRONT = 1000
 
 Metrics = dict[str, float | str]
+FrontPoint = tuple[list[float], list[float]]  # on the Pareto front: its values and its row
 Outcomes = NDArray[np.void]  # of `outcome_type`, one for each individual
 
 
@@ -33,16 +34,25 @@ class Note(TypedDict, total=False):
     metrics: Metrics
     constraints: list[float]
     score_label: str  # what a command printed before its score, until the run has settled on one
+    curve: list[float | None]  # the first value at each step, or None where it was not finite
+    is_stopped: bool  # early, after those steps
+    log: str  # the end of what it printed
+    origin: str  # of an imported individual: its id in the other run, or its row in the table
 
 
 @dataclass(frozen=True)
 class Results:
-    """For some individuals, in their order. One that failed has NaN values and a `cause`."""
+    """For some individuals, in their order. One that failed has NaN values and a `cause`.
+
+    One that breaks the constraints may have NaN values too.
+    """
 
     values: Floats  # individuals, objectives
     violations: Floats | None = None  # how far each breaks the constraints
     notes: dict[int, Note] = field(default_factory=dict)
-    files: dict[int, bytes] = field(default_factory=dict)  # a zip of what a possible winner wrote
+    files: dict[int, bytes] = field(
+        default_factory=dict
+    )  # a zip of what it wrote, if that is wanted
 
     @classmethod
     def failure(cls, objectives: int, cause: str) -> Self:
@@ -78,7 +88,7 @@ class Results:
 
     def sort_key(self, index: int, signs: Sequence[float]) -> tuple[float, ...]:
         """The lower is the better individual."""
-        return self.violation(index), *self.values[index] * signs
+        return self.violation(index), *_costs(self.values[index].tolist(), signs)
 
 
 class Status(IntEnum):
@@ -86,6 +96,13 @@ class Status(IntEnum):
     OK = 1
     FAILED = 2
     CACHED = 3  # a repeat of an earlier individual, whose values it shares
+    STOPPED = 4  # early. Its outcome's value is an estimate, and its curve has what was measured
+    IMPORTED = 5  # it was scored elsewhere, and costs no budget
+
+
+def is_evaluation(outcomes: Outcomes) -> Flags:
+    """Which count against the budget."""
+    return (outcomes["status"] != Status.CACHED) & (outcomes["status"] != Status.IMPORTED)
 
 
 @cache
@@ -115,7 +132,21 @@ class Best(TypedDict):
 
 
 def sort_key(best: Best, signs: Sequence[float]) -> tuple[float, ...]:
-    return best["violation"], *(v * sign for v, sign in zip(best["values"], signs, strict=True))
+    return best["violation"], *_costs(best["values"], signs)
+
+
+def _costs(values: Sequence[float], signs: Sequence[float]) -> list[float]:
+    return [math.inf if math.isnan(v) else v * sign for v, sign in zip(values, signs, strict=True)]
+
+
+def id_of(generation: int, position: int) -> str:
+    """As users see it."""
+    return f"{generation}.{position}"
+
+
+class FrontNote(TypedDict):
+    id: str
+    metrics: Metrics
 
 
 def headline(cause: str) -> str:
@@ -136,15 +167,16 @@ class Generation:
     @cached_property
     def scores(self) -> Scores:
         values = self.outcomes["values"]
-        has_failed = np.isnan(values[:, 0])
-        costs = values * self.signs
-        costs[has_failed] = np.inf
-        violations = np.where(has_failed, np.inf, self.outcomes["violation"])
+        costs, violations = values * self.signs, self.outcomes["violation"].copy()
+        if (has_no_value := np.isnan(values[:, 0])).any():
+            costs[has_no_value] = np.inf
+            has_failed = ~(violations > 0) | (self.outcomes["status"] == Status.FAILED)
+            violations[has_no_value & has_failed] = np.inf
         return Scores(costs, violations, self._constraints() if self.notes else None)
 
     @cached_property
     def ranking(self) -> Indices:
-        """Those that have a value, the best first."""
+        """Those that have not failed, the best first."""
         return best_first(self.scores)[: np.count_nonzero(np.isfinite(self.scores.violations))]
 
     def individual(self, index: int) -> Best:
@@ -182,20 +214,26 @@ class Totals:
     generations: int = 0
     evaluations: int = 0
     failures: int = 0
+    stopped: int = 0
+    imported: int = 0
+    steps: int = 0  # that the evaluations reported
     idle_generations: int = 0  # the latest generations in a row that held nothing new
     seconds: float = 0.0
     best: Best | None = None
     evaluations_at_best: int = 0  # as of the generation in which it became the best
     causes: dict[str, int] = field(default_factory=dict)
-    # With several objectives: the values and the row of each point on the Pareto front.
-    front: list[tuple[list[float], list[float]]] = field(default_factory=list)
+    front: list[FrontPoint] = field(default_factory=list)
+    front_notes: list[FrontNote | None] = field(default_factory=list)  # format 1 has none
     metric_names: list[str] = field(default_factory=list)
     has_violations: bool = False
     score_label: str | None = None
 
     def including(self, generation: Generation, best: Best | None, is_closed: bool) -> "Totals":
         counts = np.bincount(generation.outcomes["status"], minlength=len(Status)).tolist()
-        evaluations, notes = counts[Status.OK] + counts[Status.FAILED], generation.notes.values()
+        evaluations = counts[Status.OK] + counts[Status.FAILED] + counts[Status.STOPPED]
+        notes = generation.notes.values()
+        steps = sum(len(note.get("curve", ())) for note in notes if "origin" not in note)
+        front, front_notes = self._front_with(generation) if len(generation.signs) > 1 else ([], [])
         metric_names = (name for note in notes for name in note.get("metrics", ()))
         labels = (note["score_label"] for note in notes if "score_label" in note)
         violations = generation.scores.violations[generation.ranking]
@@ -204,30 +242,53 @@ class Totals:
             generations=self.generations + is_closed,
             evaluations=self.evaluations + evaluations,
             failures=self.failures + counts[Status.FAILED],
+            stopped=self.stopped + counts[Status.STOPPED],
+            imported=self.imported + counts[Status.IMPORTED],
+            steps=self.steps + steps,
             idle_generations=0 if evaluations else self.idle_generations + 1,
             best=best,
             evaluations_at_best=(
                 self.evaluations_at_best if best == self.best else self.evaluations + evaluations
             ),
             causes=self._causes_with(generation) if counts[Status.FAILED] else self.causes,
-            front=self._front_with(generation) if len(generation.signs) > 1 else [],
+            front=front,
+            front_notes=front_notes,
             metric_names=list(dict.fromkeys((*self.metric_names, *metric_names)))[:MAX_METRICS],
             has_violations=self.has_violations or bool(violations.any()),
             score_label=next(labels, self.score_label),
         )
 
-    def _front_with(self, generation: Generation) -> list[tuple[list[float], list[float]]]:
+    @property
+    def noted_front(self) -> list[tuple[FrontPoint, FrontNote | None]]:
+        return list(zip(self.front, self.front_notes or [None] * len(self.front), strict=True))
+
+    def _front_with(
+        self, generation: Generation
+    ) -> tuple[list[FrontPoint], list[FrontNote | None]]:
         """The feasible individuals that none dominates, by their first value; thinned if many."""
-        feasible = generation.scores.violations == 0
-        values, rows = generation.outcomes["values"][feasible], generation.rows[feasible]
-        points = [*self.front, *zip(values.tolist(), rows.tolist(), strict=True)]
-        if not points:
-            return []
-        costs = np.array([values for values, _ in points]) * generation.signs
+        earlier, feasible = self.noted_front, np.flatnonzero(generation.scores.violations == 0)
+        if not len(feasible):
+            return self.front, self.front_notes
+        values = generation.outcomes["values"]
+        costs = (
+            np.array([*(own for own, _ in self.front), *values[feasible].tolist()])
+            * generation.signs
+        )
         kept = undominated(costs)
         if len(kept) > MAX_FRONT:
             kept = kept[most_spread(costs[kept], MAX_FRONT * 4 // 5)]
-        return [points[i] for i in kept[np.argsort(costs[kept, 0], kind="stable")].tolist()]
+
+        def noted(index: int) -> tuple[FrontPoint, FrontNote]:
+            position = int(generation.outcomes["position"][index])
+            metrics = generation.notes.get(position, {}).get("metrics", {})
+            point = values[index].tolist(), generation.rows[index].tolist()
+            return point, {"id": id_of(generation.number, position), "metrics": metrics}
+
+        points = [
+            earlier[i] if i < len(earlier) else noted(feasible[i - len(earlier)])
+            for i in kept[np.argsort(costs[kept, 0], kind="stable")].tolist()
+        ]
+        return [point for point, _ in points], [note for _, note in points]
 
     def _causes_with(self, generation: Generation) -> dict[str, int]:
         causes = Counter(self.causes)

@@ -2,14 +2,16 @@
 
 An answer is a number, a number for each objective, or a dict with that under "value". The dict's
 "constraints" are numbers that must not exceed 0, and its other entries are recorded as metrics.
+Objectives that have names may stand under those, and the constraints may be a dict by name.
 """
 
 import difflib
 import math
+import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,23 +24,47 @@ LARGEST = 1e100  # a constraint of minus infinity is stored as minus this, which
 CONSTRAINT_ADVICE = " A constraint is met at 0 or below: for x >= 1, return 1 - x."
 
 
-def read_answer(answer: Any, objectives: int, rows: int | None = None) -> Results:
+class Bound(NamedTuple):
+    """A constraint on a named output, as the setting `constraints` writes it."""
+
+    name: str
+    sign: float  # 1 for an upper bound
+    limit: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        number = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+        if not (match := re.fullmatch(rf"\s*([^<>]*[^<>\s])\s*([<>])=?\s*({number})\s*", text)):
+            raise ValueError(f'write each constraint like "ripple <= 0.5", not {text!r}')
+        return cls(match[1], 1.0 if match[2] == "<" else -1.0, float(match[3]))
+
+
+class AnswerFormat(NamedTuple):
+    objectives: int
+    names: Sequence[str] = ()  # of the objectives, if they have any
+    bounds: Sequence[Bound] = ()
+
+
+def read_answer(answer: Any, form: AnswerFormat, rows: int | None = None) -> Results:
     """One individual's answer, or with `rows`, an answer that has an array in each place."""
-    if rows is None and objectives == 1 and isinstance(answer, float) and math.isfinite(answer):
+    is_plain = rows is None and form.objectives == 1 and not form.bounds
+    if is_plain and isinstance(answer, float) and math.isfinite(answer):
         return Results(np.array([[answer]]))
     if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
         answer = {**answer[1], "value": answer[0]}
     parts = dict(answer) if isinstance(answer, Mapping) else {"value": answer}
-    if "value" not in parts:
-        raise Failure(f'The objective returned a dict with no "value", only {list(parts)[:9]}.')
-    values = _numbers(parts.pop("value"), rows, "value")
-    if values.shape[1] != objectives:
-        raise Failure(
-            f"The objective returned {values.shape[1]} values, but `direction` has {objectives}."
-        )
-    keys = [key for key in parts if _names_constraints(str(key))]
-    given = [_numbers(parts.pop(key), rows, "constraint") for key in keys]
-    constraints = np.hstack(given) if given else np.empty((len(values), 0))
+    returned = _pop_constraints(parts, rows)
+    given = [_excess(b, parts[b.name], rows) for b in form.bounds if parts.get(b.name) is not None]
+    # An individual that is known to be infeasible need not give anything else.
+    is_infeasible = bool((np.hstack([returned, *given]) > 0).any(axis=1).all())
+    values = _pop_values(parts, form, rows, may_be_missing=is_infeasible)
+    outputs, columns = parts | dict(zip(form.names, values.T, strict=False)), [returned]
+    for bound in form.bounds:
+        if (output := outputs.get(bound.name)) is None and not is_infeasible:
+            raise Failure(f'The objective gave no "{bound.name}", which problem.constraints names.')
+        excess = _excess(bound, np.full(len(values), np.nan) if output is None else output, rows)
+        columns.append(np.where(np.isnan(excess), 0, excess) if is_infeasible else excess)
+    constraints = np.hstack(columns)
     violations = np.maximum(constraints, 0).sum(axis=1)
     notes: dict[int, Note] = {i: {"metrics": own} for i, own in _metrics(parts, rows).items()}
     for index, own in enumerate(constraints.clip(-LARGEST).tolist() if constraints.size else ()):
@@ -47,8 +73,43 @@ def read_answer(answer: Any, objectives: int, rows: int | None = None) -> Result
     for index in np.flatnonzero(~is_finite).tolist():
         bad = next((value for value in values[index] if not math.isfinite(value)), None)
         what = f"a constraint of {violations[index]}" if bad is None else bad
-        notes[index] = {"cause": f"The objective returned {what}{NOT_FINITE}"}
+        if not 0 < violations[index] < math.inf:
+            notes[index] = {"cause": f"The objective returned {what}{NOT_FINITE}"}
+        values[index] = np.nan
     return Results(values, violations, notes)
+
+
+def _pop_constraints(parts: dict[Any, Any], rows: int | None) -> Floats:
+    """Those that have names stay behind as metrics."""
+    columns = [np.empty((rows or 1, 0))]
+    for key in [key for key in parts if _names_constraints(str(key))]:
+        if isinstance(given := parts.pop(key), Mapping):
+            parts |= {f"constraints.{n}" if n in parts else n: own for n, own in given.items()}
+            given = tuple(given[name] for name in sorted(given, key=str))
+        columns.append(_numbers(given, rows, "constraint"))
+    return np.hstack(columns)
+
+
+def _pop_values(
+    parts: dict[Any, Any], form: AnswerFormat, rows: int | None, may_be_missing: bool
+) -> Floats:
+    keys = form.names if form.names and "value" not in parts else ["value"]
+    if may_be_missing and any(parts.get(key) is None for key in keys):
+        for key in keys:
+            parts.pop(key, None)
+        return np.full((rows or 1, form.objectives), np.nan)
+    for key in (key for key in keys if key not in parts):
+        raise Failure(f'The objective returned a dict with no "{key}", only {list(parts)[:9]}.')
+    values = np.hstack([_numbers(parts.pop(key), rows, "value") for key in keys])
+    if (count := values.shape[1]) != form.objectives:
+        raise Failure(
+            f"The objective returned {count} values, but `direction` has {form.objectives}."
+        )
+    return values
+
+
+def _excess(bound: Bound, output: Any, rows: int | None) -> Floats:
+    return bound.sign * (_numbers(output, rows, "constraint") - bound.limit)
 
 
 @lru_cache(1024)

@@ -38,6 +38,7 @@ class Problem(ABC):
     lanes = 1  # how many individuals cost the same as one
     signs: tuple[float, ...] = (1.0,)  # for each objective, 1 to minimise and -1 to maximise
     value_name = "value"
+    objective_names: tuple[str, ...] = ()  # if the user gave any
     generations = 200  # searched, if the config has no stop rule
     finalists = 1  # how many of the best individuals `finish` gets
     starts: tuple[Floats, Floats] | None = None  # the genotypes and exact rows to begin with
@@ -48,7 +49,8 @@ class Problem(ABC):
     is_noisy = False
     takes_seed = False
     is_vectorized = False  # an individual's last bits may depend on the size of its group
-    writes_files = False  # the winner's are kept
+    writes_files = False  # `evaluation.keep` says whose are kept
+    stops_early = False
 
     @property
     def objectives(self) -> int:
@@ -66,6 +68,7 @@ class Problem(ABC):
             self.require,
             self.usual_population,
             self.is_cheap,
+            self.stops_early,
         )
 
     def fitness(self, costs: Floats) -> Floats:

@@ -1,32 +1,47 @@
 """Any program, run once for each individual in a scratch directory of its own."""
 
-import io
 import json
 import logging
+import math
 import os
 import re
 import secrets
 import shutil
 import subprocess
 import tempfile
-import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from evolve.errors import InputError, RunFailed
-from evolve.evaluation import MAX_CAUSE_LENGTH, Batch, Crash, Failure, describe_exit
+from evolve.evaluation import (
+    MAX_CAUSE_LENGTH,
+    MAX_LOG_BYTES,
+    Batch,
+    Crash,
+    Failure,
+    describe_exit,
+    log_from,
+)
 from evolve.ga.genes import Gene
 from evolve.ga.options import name_of
 from evolve.ga.results import Results
 from evolve.problems.answers import read_answer
-from evolve.problems.command_output import score_by_label, score_by_pattern
+from evolve.problems.command_output import (
+    Score,
+    StepReader,
+    json_answer,
+    named_outputs,
+    score_by_label,
+    score_by_pattern,
+)
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
 from evolve.problems.python_code import local_modules
+from evolve.problems.trial import GENES_FILE, Curve, zip_files
 from evolve.sandbox.files import SCRIPT_ENDINGS, FileBundle, scripts_in, stamp_of, under
 from evolve.sandbox.janitor import MARK_PREFIX, kill_marked
 from evolve.sandbox.output import OutputPipe, Tail
@@ -35,10 +50,8 @@ from evolve.settings import Names
 
 log = logging.getLogger(__name__)
 
-GENES_FILE = "genes.json"
 SEARCHED_OUTPUT_BYTES = 1 << 20
 KEPT_OUTPUT_BYTES = 32 << 20
-MAX_RETURNED_BYTES = 100 << 20
 LEAST_FREE_BYTES = 1 << 20
 PLACEHOLDER = re.compile(r"\{(\{[^{}]*\})\}|(?<!\$)\{([\w.-]+)\}")  # {{literal}}, or {gene}
 
@@ -49,8 +62,21 @@ class CommandSettings(ObjectiveSettings):
     """The program and its arguments, where `{name}` is a gene's value and `{seed}` a seed."""
     pattern: str | None = None
     """A regular expression whose last match in the output has the score in its groups."""
+    progress: str | None = None
+    """A regular expression. Each match in standard output is a step, with its value in a group."""
+    templates: Names = ()
+    """Files that are copied in with `{name}` filled in for each gene. All other braces stay."""
+    results: str | None = None
+    """A file that the program writes, to be read in place of its standard output."""
 
-    @field_validator("pattern")
+    @field_validator("results")
+    @classmethod
+    def _stay_inside(cls, results: str | None) -> str | None:
+        if results and (Path(results).is_absolute() or ".." in Path(results).parts):
+            raise ValueError("give a path inside the trial's directory, so that no other shares it")
+        return results
+
+    @field_validator("pattern", "progress")
     @classmethod
     def _compile(cls, pattern: str | None) -> str | None:
         try:
@@ -61,7 +87,7 @@ class CommandSettings(ObjectiveSettings):
 
     def listed_files(self) -> dict[str, Path]:
         """With the files beside the config that the command names, and their Python imports."""
-        found = super().listed_files()
+        found = super().listed_files() | self.template_files()
         for place, argument in enumerate(self.command):
             word = argument.rpartition("=")[2] if argument.startswith("-") else argument
             is_beside = not Path(word).is_absolute() and ".." not in Path(word).parts
@@ -70,7 +96,12 @@ class CommandSettings(ObjectiveSettings):
                 modules = local_modules(path, path.parent) if path.suffix == ".py" else {}
                 found |= {(folder / name).as_posix(): p for name, p in modules.items()}
                 found[Path(word).as_posix()] = path
+        if (results := Path(self.results or "").as_posix()) not in self.template_files():
+            found.pop(results, None)  # a stale one must never be read
         return found
+
+    def template_files(self) -> dict[str, Path]:
+        return self._files_listed_in("templates", self.templates)
 
     def programs(self) -> dict[int, Path]:
         """What runs where it is, by its place in the command: the program, and absolute scripts."""
@@ -96,6 +127,12 @@ class CommandSettings(ObjectiveSettings):
                         f"problem.command: {{{name}}} is not one of the genes {list(genes)}. "
                         f"For the braces themselves, write {{{{{name}}}}}."
                     )
+        for name, path in self.template_files().items():
+            if not _placeholders([*genes, "seed"]).search(path.read_bytes()):
+                raise InputError(
+                    f"problem.templates: {name} has no gene's name in braces, such as "
+                    f"{{{next(iter(genes), 'x')}}}. A file that needs none belongs in `files`."
+                )
         program = self.command[0]
         if 0 not in self.programs():
             hint = "Is it there, and executable?"
@@ -118,7 +155,9 @@ class CommandProblem(ObjectiveProblem):
         self._files = settings.listed_files()
         self._programs = settings.programs()
         self._take_snapshot()
-        self.takes_seed = any("{seed}" in word for word in settings.command) and "seed" not in genes
+        self._templates = {name: p.read_bytes() for name, p in settings.template_files().items()}
+        texts = [*map(os.fsencode, settings.command), *self._templates.values()]
+        self.takes_seed = any(b"{seed}" in text for text in texts) and "seed" not in genes
         self.writes_files = True
 
     def _take_snapshot(self) -> None:
@@ -174,6 +213,9 @@ class CommandProblem(ObjectiveProblem):
             given = self._copy_files_in(scratch, genes)
             # An inactive gene's placeholder is left empty.
             values = {"seed": seed} | dict.fromkeys(self.space.genes, "") | genes
+            for name, template in self._templates.items():
+                (scratch / name).write_bytes(_filled_template(template, values))
+                given.pop(scratch / name, None)  # so that it comes back with the results
             words = [_filled(word, values) for word in self._settings.command]
             programs = self._programs
             if from_snapshot:
@@ -181,17 +223,27 @@ class CommandProblem(ObjectiveProblem):
             for place, path in programs.items():
                 if from_snapshot or os.sep in words[place]:
                     words[place] = str(path)
-            code, printed = _run(words, scratch)
+            curve = Curve(batch.cutoffs, self.signs[0])
+            code, printed = _run(words, scratch, self._settings.progress, curve)
             try:
-                if code:
+                if code and not curve.is_stopped:
                     raise (Crash if code < 0 else Failure)(describe_exit(code))
-                results = self._read(printed["stdout.txt"], genes, batch.score_label)
-            except Failure as failure:
+                results = self._read(
+                    printed["stdout.txt"], scratch, curve, genes, batch.score_label
+                )
+            except Failure as error:
                 if shutil.disk_usage(folder).free < LEAST_FREE_BYTES:
                     raise OSError("its disk is full") from None
-                raise type(failure)(_explained(str(failure), printed)) from None
-            if not results.causes and results.sort_key(0, self.signs) < batch.to_beat:
-                return replace(results, files={0: _zip_output(scratch, given, printed)})
+                failure = type(error)(_explained(str(error), printed))
+                failure.log = _log(printed)
+                if batch.wanted_files.everyone:
+                    failure.files = zip_files(scratch, given, printed)
+                raise failure from None
+            curve.add_to(results)
+            if text := _log(printed):
+                results.notes.setdefault(0, {})["log"] = text
+            if batch.wanted_files.include(results, self.signs):
+                results.files[0] = zip_files(scratch, given, printed)
         return results
 
     def _copy_files_in(self, scratch: Path, genes: dict[str, Any]) -> dict[Path, int]:
@@ -222,16 +274,50 @@ class CommandProblem(ObjectiveProblem):
                         under(root, entry).symlink_to(entry)
         return {i: under(root, p) if p in kept else p for i, p in self._programs.items()}
 
-    def _read(self, stdout: bytes, genes: dict[str, Any], label: str | None) -> Results:
+    def _read(
+        self, stdout: bytes, scratch: Path, curve: Curve, genes: dict[str, Any], label: str | None
+    ) -> Results:
+        settings, form = self._settings, self._form
+        last_step = curve.values[-1] if curve.values and curve.values[-1] is not None else math.nan
+        if curve.is_stopped:
+            return read_answer(last_step, form._replace(bounds=()))
+        if settings.results:
+            if not (scratch / settings.results).is_file():
+                raise Failure(f"The command wrote no {settings.results}.")
+            stdout = (scratch / settings.results).read_bytes()
         output = stdout[-SEARCHED_OUTPUT_BYTES:].decode(errors="replace")
-        if self._settings.pattern:
-            score = score_by_pattern(output, self._settings.pattern)
+        if settings.pattern:
+            score = score_by_pattern(output, settings.pattern)
+        elif (form.names or settings.results) and (answer := json_answer(output)):
+            score = Score(answer, None)
+        elif settings.progress and not settings.results and form.objectives == 1:
+            if not curve.values:
+                raise Failure("The command printed no step for problem.progress.")
+            score = Score(last_step, None)
+        elif form.names:
+            score = Score(named_outputs(output, form.names), None)
         else:
             score = score_by_label(output, label, (v for v in genes.values() if isinstance(v, str)))
-        results = read_answer(score.answer, self.objectives)
+        parts = score.answer if isinstance(score.answer, dict) else {"value": score.answer}
+        if form.bounds and not json_answer(output):
+            parts |= named_outputs(
+                output, (b.name for b in form.bounds if b.name not in form.names)
+            )
+        results = read_answer(parts, form)
         if label is None and score.label is not None and not results.causes:
             results.notes.setdefault(0, {})["score_label"] = score.label
         return results
+
+
+def _placeholders(names: Iterable[str]) -> re.Pattern[bytes]:
+    return re.compile((r"\{(" + "|".join(map(re.escape, names)) + r")\}").encode())
+
+
+def _filled_template(template: bytes, values: dict[str, Any]) -> bytes:
+    """As bytes, so that its encoding and its line ends stay as they are."""
+    return _placeholders(values).sub(
+        lambda m: _as_argument(values[m[1].decode()]).encode(), template
+    )
 
 
 def _filled(word: str, values: dict[str, Any]) -> str:
@@ -241,18 +327,29 @@ def _filled(word: str, values: dict[str, Any]) -> str:
     return PLACEHOLDER.sub(fill, word)
 
 
-def _run(words: list[str], scratch: Path) -> tuple[int, dict[str, bytes]]:
+def _run(
+    words: list[str], scratch: Path, progress: str | None, curve: Curve
+) -> tuple[int, dict[str, bytes]]:
     """Its exit status, and the ends of its outputs by the names of their files."""
     tails = {name: Tail(KEPT_OUTPUT_BYTES) for name in ("stdout.txt", "stderr.txt")}
     mark = f"{MARK_PREFIX}COMMAND_{secrets.token_hex(8).upper()}"
+    steps = StepReader(progress, curve, partial(kill_marked, mark)) if progress else None
+
+    def receive(chunk: bytes) -> None:
+        tails["stdout.txt"].add(chunk)
+        if steps:
+            steps.add(chunk)
+
+    # A step that waits in a buffer cannot stop its trial.
+    unbuffered = {"PYTHONUNBUFFERED": "1", "GFORTRAN_UNBUFFERED_PRECONNECTED": "y"} if steps else {}
     with (
         (scratch / GENES_FILE).open() as stdin,
-        closing(OutputPipe(tails["stdout.txt"].add)) as stdout,
+        closing(OutputPipe(receive)) as stdout,
         closing(OutputPipe(tails["stderr.txt"].add)) as stderr,
     ):
         streams: dict[str, Any] = {"stdout": stdout.descriptor, "stderr": stderr.descriptor}
         try:
-            environment = os.environ | {mark: ""}
+            environment = os.environ | unbuffered | {mark: ""}
             process = subprocess.Popen(words, cwd=scratch, env=environment, stdin=stdin, **streams)
             code = process.wait()
         except KeyboardInterrupt:
@@ -260,7 +357,15 @@ def _run(words: list[str], scratch: Path) -> tuple[int, dict[str, bytes]]:
             raise
         stdout.drain()
         stderr.drain()
+    if steps:
+        steps.finish()
     return code, {name: tail.content() for name, tail in tails.items()}
+
+
+def _log(printed: dict[str, bytes]) -> str:
+    """The end of each output, standard error last."""
+    outputs = [output for output in printed.values() if output]
+    return "".join(log_from(output[-MAX_LOG_BYTES // len(outputs) :]) for output in outputs)
 
 
 def _explained(cause: str, printed: dict[str, bytes]) -> str:
@@ -278,29 +383,3 @@ def _as_argument(value: Any) -> str:
         return ",".join(map(_as_argument, value))
     shown = value if isinstance(value, dict) else name_of(value)
     return shown if isinstance(shown, str) else json.dumps(shown)
-
-
-def _zip_output(scratch: Path, given: dict[Path, int], printed: dict[str, bytes]) -> bytes:
-    """What the program printed and wrote, the smallest files first, up to the limit."""
-    written = [
-        path for path in scratch.rglob("*") if path.is_file() and "__pycache__" not in path.parts
-    ]
-    files = {
-        path.relative_to(scratch).as_posix(): path
-        for path in written
-        if given.get(path) != path.stat().st_mtime_ns
-    }
-    buffer, room, left_out = io.BytesIO(), MAX_RETURNED_BYTES, []
-    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
-        for name, output in printed.items():
-            archive.writestr(f"printed-{name}" if name in files else name, output)
-            room -= len(output)
-        for name, path in sorted(files.items(), key=lambda item: item[1].stat().st_size):
-            room -= path.stat().st_size
-            if room >= 0:
-                archive.write(path, name)
-            else:
-                left_out.append(name)
-        if left_out:
-            archive.writestr("TOO_LARGE_TO_RETURN.txt", "\n".join(left_out) + "\n")
-    return buffer.getvalue()

@@ -6,13 +6,15 @@ first generation, and only if the output leaves no doubt.
 """
 
 import json
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from evolve.errors import RunFailed
 from evolve.evaluation import Failure
+from evolve.problems.trial import Curve
 
 NUMBER = re.compile(r"(?<![a-z_])[-+]?(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?", re.IGNORECASE)
 LABELLED = re.compile(r"([^:=]*)[:=](.*)")
@@ -23,6 +25,7 @@ REMARK_WORDS = re.compile(
     r"|memory|return|done|finished|pid)\b",
     re.IGNORECASE,
 )
+LONGEST_LINE_BYTES = 1 << 20
 JSON_LABEL = "value"
 ASK_FOR_PATTERN = (
     "Say which number is the score with problem.pattern, as in pattern = 'cost = (\\S+)'. "
@@ -40,12 +43,73 @@ def score_by_pattern(output: str, pattern: str) -> Score:
     numbers = _numbers(matches[-1].groups() or [matches[-1][0]]) if matches else None
     if numbers is None:
         raise Failure("The command printed no score for problem.pattern.")
-    # A solver that diverges prints NaN or stars, which a pattern for digits would pass over.
-    label = re.match(r"\^?([\w =:]*)", pattern)[1]  # type: ignore[index]
-    later_output = output[matches[-1].end() :]
-    if len(label) > 2 and re.search(rf"{label}\s*[-+]?(?i:nan|inf|\*\*)", later_output):
+    if _has_diverged(output[matches[-1].end() :], pattern):
         raise Failure("The command's last score was no finite number.")
     return Score(numbers, None)
+
+
+def named_outputs(output: str, names: Iterable[str]) -> dict[str, float]:
+    """The number after the last `name =` or `name:`, in any letter case."""
+    found = {}
+    for name in names:
+        pattern = rf"(?<![\w.-]){re.escape(name)}[ \t]*[=:][ \t]*(\S*)"
+        if not (words := re.findall(pattern, output, re.IGNORECASE)):
+            raise Failure(f"The command printed no `{name} = NUMBER`.")
+        if not (numbers := _numbers([words[-1].rstrip(",;")])):
+            raise Failure(f"The command's {name} is no plain number.\n{words[-1][:100]}")
+        found[name] = numbers[0]
+    return found
+
+
+def json_answer(output: str) -> dict[str, Any] | None:
+    """The object that is the whole output, or its last line."""
+    for text in (output, output.strip().rpartition("\n")[2]):
+        with suppress(ValueError, RecursionError):
+            if isinstance(answer := json.loads(text), dict):
+                return answer
+    return None
+
+
+class StepReader:
+    """Adds steps to a curve as they are printed. What follows the one that stops it is ignored."""
+
+    def __init__(self, pattern: str, curve: Curve, kill: Callable[[], object]) -> None:
+        self._pattern, self._curve, self._kill = re.compile(pattern), curve, kill
+        self._unfinished = b""
+        self._failure: Failure | None = None
+
+    def add(self, chunk: bytes) -> None:
+        if self._curve.is_stopped or self._failure:
+            return
+        *lines, rest = re.split(rb"[\r\n]", self._unfinished + chunk)
+        self._unfinished = rest[-LONGEST_LINE_BYTES:]
+        try:
+            for line in lines:
+                for value in self._steps_in(line.decode(errors="replace")):
+                    if not self._curve.is_stopped:
+                        self._curve.add(value)
+        except Failure as failure:
+            self._failure = failure
+        if self._curve.is_stopped or self._failure:
+            self._kill()
+
+    def finish(self) -> None:
+        self.add(b"\n")
+        if self._failure:
+            raise self._failure
+
+    def _steps_in(self, line: str) -> list[float]:
+        """A step whose number cannot be read is NaN, as is one that the pattern would pass over."""
+        found = [match.groups()[:1] or [match[0]] for match in self._pattern.finditer(line)]
+        if not found and _has_diverged(line, self._pattern.pattern):
+            return [math.nan]
+        return [(_numbers(words) or [math.nan])[0] for words in found]
+
+
+def _has_diverged(output: str, pattern: str) -> bool:
+    """A solver that diverges prints NaN or stars, which a pattern for digits would pass over."""
+    label = re.match(r"\^?([\w =:]*)", pattern)[1]  # type: ignore[index]
+    return len(label) > 2 and bool(re.search(rf"{label}\s*[-+]?(?i:nan|inf|\*\*)", output))
 
 
 def score_by_label(output: str, label: str | None, gene_texts: Iterable[str]) -> Score:

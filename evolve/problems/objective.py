@@ -14,6 +14,7 @@ from evolve.ga.genes import Gene
 from evolve.ga.method import ProblemSpec
 from evolve.ga.options import from_numpy, to_json
 from evolve.ga.space import Space
+from evolve.problems.answers import AnswerFormat, Bound
 from evolve.problems.base import Problem, ProblemSettings
 from evolve.problems.python_code import PythonFunction, moved_function, named_function
 from evolve.sandbox.files import FileBundle, SnapshotImporter
@@ -26,8 +27,14 @@ MAX_WIDTH = 100_000
 
 
 class ObjectiveSettings(ProblemSettings):
-    direction: Direction | tuple[Direction, ...] = "minimize"
-    """A list declares several objectives, with a direction for each."""
+    direction: Direction | tuple[Direction, ...] | dict[str, Direction] = "minimize"
+    """A list declares several objectives, with a direction for each. A table names them too."""
+    constraints: Names = ()
+    """Bounds on named outputs, such as "ripple <= 0.5"."""
+    early_stopping: bool = True
+    """Stop a losing trial that reports steps, unless there is noise or a second objective."""
+    warm_start: FilePath | None = None
+    """A run, or a table of known results, to start from."""
     noisy: bool = False
     """The value is random: nothing is cached, and the leaders are judged on repeats."""
     start: list[dict[str, StartValue]] = []
@@ -43,13 +50,21 @@ class ObjectiveSettings(ProblemSettings):
     def _have_a_possible_goal(self) -> Self:
         if not 1 <= len(self.signs) <= MAX_OBJECTIVES:
             raise ValueError(f"`direction` lists from 1 to {MAX_OBJECTIVES} objectives")
+        for text in self.constraints:
+            Bound.parse(text)
         if self.noisy and len(self.signs) > 1:
             raise ValueError("a noisy problem has one objective; average inside the objective")
         return self
 
     @property
+    def answer_format(self) -> AnswerFormat:
+        names = tuple(self.direction) if isinstance(self.direction, dict) else ()
+        return AnswerFormat(len(self.signs), names, tuple(map(Bound.parse, self.constraints)))
+
+    @property
     def signs(self) -> tuple[float, ...]:
-        directions = [self.direction] if isinstance(self.direction, str) else self.direction
+        given = (self.direction,) if isinstance(self.direction, str) else self.direction
+        directions = given.values() if isinstance(given, dict) else given
         return tuple(1.0 if direction == "minimize" else -1.0 for direction in directions)
 
     def spec(self, genes: Mapping[str, Gene]) -> ProblemSpec:
@@ -89,8 +104,11 @@ class ObjectiveSettings(ProblemSettings):
 
     def listed_files(self) -> dict[str, Path]:
         """By their path in the evaluation's directory. What lies elsewhere keeps just its name."""
+        return self._files_listed_in("files", self.files)
+
+    def _files_listed_in(self, setting: str, entries: Names) -> dict[str, Path]:
         found: dict[str, Path] = {}
-        for entry in self.files:
+        for entry in entries:
             path = Path(entry).expanduser()
             is_inside = not path.is_absolute() and ".." not in path.parts
             root = self.directory if is_inside else (self.directory / path).parent
@@ -98,7 +116,7 @@ class ObjectiveSettings(ProblemSettings):
             matches = [root / pattern] if (root / pattern).exists() else sorted(root.glob(pattern))
             if not matches:
                 raise InputError(
-                    f"problem.files: there is no {entry} in {root}. "
+                    f"problem.{setting}: there is no {entry} in {root}. "
                     "If the project has moved, say where with --set problem.directory=DIR."
                 )
             for match in matches:
@@ -113,7 +131,12 @@ class ObjectiveSettings(ProblemSettings):
         }
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
-        return {"directory": move(self.directory), **moved_function("require", self.require, move)}
+        source = {"warm_start": move(self.warm_start)} if self.warm_start else {}
+        return {
+            "directory": move(self.directory),
+            **source,
+            **moved_function("require", self.require, move),
+        }
 
 
 def _files_in(path: Path) -> Iterator[Path]:
@@ -134,6 +157,10 @@ class ObjectiveProblem(Problem):
         spec, self.seed = settings.spec(genes), seed
         self.space, self.starts = spec.space, spec.starts
         self.signs, self.is_noisy, self.require = settings.signs, settings.noisy, spec.require
+        self._form = settings.answer_format
+        self.objective_names = tuple(self._form.names)
+        self.value_name = ", ".join(self.objective_names) or self.value_name
+        self.stops_early = settings.early_stopping and not self.is_noisy and self.objectives == 1
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"require": None}  # workers have no use for it

@@ -15,7 +15,8 @@ from matplotlib.font_manager import fontManager
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from evolve.figures import Panel, Style
-from evolve.report.search_panels import fitness_panel, result_figures
+from evolve.report.sample import HistorySample
+from evolve.report.search_panels import curve_panels, fitness_panel, result_figures
 from evolve.store.run import StoredRun
 
 MAX_PANELS = 12
@@ -33,6 +34,9 @@ STYLE: dict[Any, Any] = {
 LOOKS: dict[Style, dict[str, Any]] = {
     "line": {},
     "dashes": {"linestyle": "--"},
+    "bold": {"color": "black", "linewidth": 2},
+    "thread": {"color": "tab:blue", "linewidth": 0.7, "alpha": 0.6},
+    "faint": {"color": "0.65", "linewidth": 0.7, "marker": "x", "markersize": 3, "markevery": [-1]},
     "points": {"linestyle": "", "marker": ".", "markersize": 6, "markeredgewidth": 0},
     "crosses": {"linestyle": "", "marker": "x", "markersize": 4, "color": "tab:red"},
     "star": {"linestyle": "", "marker": "*", "markersize": 11, "color": "black"},
@@ -51,7 +55,9 @@ SHEET, CARD, SMALL_CARD = Size(7.5, 4.4, 110), Size(5.4, 3.6, 160), Size(3.8, 2.
 
 
 def draw_pictures(run: StoredRun) -> None:
-    for name, panels in (result_figures(run) | {"fitness": [fitness_panel(run)]}).items():
+    curves = curve_panels(run, HistorySample(run)) if run.totals.steps else []
+    figures = result_figures(run) | {"fitness": [fitness_panel(run)], "curves": curves}
+    for name, panels in figures.items():
         if panels and not panels[0].get("is_detail"):
             run.store.write_files({f"{name}.png": render(panels[:MAX_PANELS], SHEET)})
 
@@ -98,10 +104,12 @@ def _draw(axes: Axes, panel: Panel) -> None:
         if drawn["style"] == "line" and np.count_nonzero(np.diff(np.diff(drawn["y"]) > 0)) > 500:
             look = look | {"alpha": 0.35, "zorder": 1}
         axes.plot(drawn["x"], drawn["y"], label=drawn["label"] if drawn["x"] else "", **look)
-    if panel["x_label"] in ("generation", "epoch"):
+    if panel["x_label"] in ("generation", "epoch", "step"):
         axes.xaxis.set_major_locator(
             MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
         )
+    if "y_limits" in panel:
+        axes.set_ylim(*panel["y_limits"])
     if panel.get("log_x") and (ratio := axes.dataLim.xmax / axes.dataLim.minposx) > LOG_RANGE:
         axes.set_xscale("log")
         _label_plainly(axes.xaxis, ratio)

@@ -1,16 +1,21 @@
-"""A live bar on a terminal, and plain lines anywhere else."""
+"""A live bar on a terminal or in a notebook, and plain lines anywhere else."""
 
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib import import_module
 from typing import NamedTuple
 
+import numpy as np
+
 from evolve.ga.results import Totals
+from evolve.report.hypervolume import MOST_OBJECTIVES, hypervolume_share
 
 BAR_SECONDS = 0.1
+NOTEBOOK_SECONDS = 0.5
 LINE_SECONDS = 5.0
 PACE_SAMPLES = 200
 
@@ -28,21 +33,30 @@ class Progress(NamedTuple):
 
 
 @contextmanager
-def show_progress(wanted: bool) -> Iterator[Callable[[Progress], None]]:
-    if not wanted:
+def show_progress(
+    wanted: bool | None, signs: Sequence[float]
+) -> Iterator[Callable[[Progress], None]]:
+    """With `wanted` None, it is shown in a notebook only."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if hasattr(shell, "kernel") and wanted is not False:
+        with _notebook_bar() as show:
+            yield _Pace(show, NOTEBOOK_SECONDS, signs).update
+    elif not wanted:
         yield lambda _: None
     elif sys.stderr.isatty():
         with _bar() as show:
-            yield _Pace(show, BAR_SECONDS).update
+            yield _Pace(show, BAR_SECONDS, signs).update
     else:
-        yield _Pace(_line, LINE_SECONDS).update
+        yield _Pace(_line, LINE_SECONDS, signs).update
 
 
 class _Pace:
     """Shows progress every so often, with the recent rate and the time left at that rate."""
 
-    def __init__(self, show: Callable[[float | None, str], None], interval: float) -> None:
-        self._show, self._interval = show, interval
+    def __init__(
+        self, show: Callable[[float | None, str], None], interval: float, signs: Sequence[float]
+    ) -> None:
+        self._show, self._interval, self._signs = show, interval, signs
         self._samples: deque[tuple[float, Progress]] = deque(maxlen=PACE_SAMPLES)
         self._shown_at, self._shown = -interval, ""
         self._evaluations_at_start: int | None = None
@@ -65,8 +79,12 @@ class _Pace:
     def _describe(self, now: float, progress: Progress) -> str:
         totals = progress.totals
         parts = [f"generation {totals.generations}"]
-        if totals.best:
+        if totals.front:
+            parts.append(self._describe_front(totals))
+        elif totals.best:
             parts.append(f"best {totals.best['values'][0]:.6g}")
+        if totals.stopped:
+            parts.append(f"{totals.stopped} stopped early")
         if totals.failures:
             parts.append(f"{totals.failures} failed")
         if self._samples and now > self._samples[0][0]:
@@ -77,6 +95,38 @@ class _Pace:
                 left = (1 - (progress.share_done or 0)) * (now - then) / gained
                 parts.append(f"{timedelta(seconds=round(min(left, 1e9)))} left")
         return ", ".join(parts)
+
+    def _describe_front(self, totals: Totals) -> str:
+        text, earlier = (
+            f"front of {len(totals.front)}",
+            self._samples[len(self._samples) // 2][1].totals if self._samples else totals,
+        )
+        if (
+            not earlier.front
+            or earlier.generations == totals.generations
+            or len(self._signs) > MOST_OBJECTIVES
+        ):
+            return text
+        fronts = (
+            np.array([values for values, _ in own.front]) * self._signs for own in (earlier, totals)
+        )
+        gain = max(0.0, 1 - hypervolume_share(*fronts))
+        return f"{text}, {gain:.1%} of its hypervolume new since generation {earlier.generations}"
+
+
+@contextmanager
+def _notebook_bar() -> Iterator[Callable[[float | None, str], None]]:
+    notebook = import_module("IPython.display")
+    handle = notebook.display(notebook.HTML(""), display_id=True)
+
+    def show(share_done: float | None, text: str) -> None:
+        value = "" if share_done is None else f' value="{share_done:.3f}"'
+        handle.update(notebook.HTML(f"<progress{value}></progress> {text}"))
+
+    try:
+        yield show
+    finally:
+        handle.update(notebook.HTML(""))
 
 
 def _line(share_done: float | None, text: str) -> None:

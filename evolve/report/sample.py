@@ -3,10 +3,10 @@
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.ga.results import Generation, Outcomes, Status, headline
+from evolve.ga.results import Generation, Note, Outcomes, Status, headline, is_evaluation
 from evolve.store.run import Page, StoredRun
 
-SAMPLED_INDIVIDUALS, SAMPLED_GENERATIONS = 2000, 400
+SAMPLED_INDIVIDUALS, SAMPLED_GENERATIONS, SAMPLED_CURVES = 2000, 400, 150
 COMPARED_COLUMNS, COMPARED_INDIVIDUALS, NEIGHBOURS = 200, 200, 4
 LEAST_COMPARED = 10  # small generations are pooled, since two or three say little of the spread
 
@@ -14,8 +14,9 @@ LEAST_COMPARED = 10  # small generations are pooled, since two or three say litt
 class HistorySample:
     def __init__(self, run: StoredRun) -> None:
         totals, genes = run.totals, run.space.plain_genes.values()
-        size = min(totals.evaluations, SAMPLED_INDIVIDUALS)
-        self._wanted = np.sort(np.random.default_rng(0).choice(totals.evaluations, size, False))
+        count, rng = totals.evaluations + totals.imported, np.random.default_rng(0)
+        self._wanted = np.sort(rng.choice(count, min(count, SAMPLED_INDIVIDUALS), False))
+        self._curve_stride, self._best = 1 + count // SAMPLED_CURVES, totals.best
         self._stride, self._seen = 1 + totals.generations // SAMPLED_GENERATIONS, 0
         self._causes = totals.causes
         widths = [gene.width for gene in genes]
@@ -23,6 +24,9 @@ class HistorySample:
         self._is_unordered, self._is_log = np.repeat(kinds, widths, axis=0)[:COMPARED_COLUMNS].T
 
         self.individuals: list[tuple[Floats, np.void]] = []  # of the evaluated: genes, and outcome
+        self.curves: list[Note] = []  # the notes of some that reported steps
+        self.best_curve: list[float | None] = []
+        self._with_curves = 0
         self.spreads: dict[int, Floats] = {}  # by generation: how far apart each gene's values lie
         self.examples: dict[str, str] = {}  # by its headline, the first cause in full
         self.worker_times: dict[int, WorkerTime] = {}  # by worker
@@ -39,14 +43,23 @@ class HistorySample:
         rows = evaluated[wanted[wanted < len(evaluated)]]
         self.individuals += zip(page.rows[rows], outcomes[rows], strict=True)
         self._seen += len(evaluated)
-        self._add_worker_times(outcomes[evaluated])
+        self._add_worker_times(outcomes[is_evaluation(outcomes)])
         for generation in page.generations:
             if len(generation.rows) and (self._pooled or generation.number % self._stride == 0):
                 self._pooled.append(generation)
                 self._close_pool(LEAST_COMPARED)
-            for note in generation.notes.values():
+            for position, note in generation.notes.items():
+                if "curve" in note:
+                    self._add_curve(generation.number, position, note)
                 if "cause" in note and (cause := headline(note["cause"])) in self._causes:
                     self.examples.setdefault(cause, note["cause"])
+
+    def _add_curve(self, number: int, position: int, note: Note) -> None:
+        if self._best and (number, position) == (self._best["generation"], self._best["index"]):
+            self.best_curve = note["curve"]
+        elif self._with_curves % self._curve_stride == 0:
+            self.curves.append(note)
+        self._with_curves += 1
 
     def _close_pool(self, least: int) -> None:
         if sum(len(generation.rows) for generation in self._pooled) >= least:

@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 
 from evolve.figures import TextTable
 from evolve.ga.results import Totals
-from evolve.store.base import MODEL_FILE, REPORT_FILE, WINNER_FOLDER
+from evolve.store.base import MODEL_FILE, REPORT_FILE, TRIALS_FOLDER, WINNER_FOLDER
 from evolve.store.run import StoredRun, continuation
 
 MAX_GENES = 60
@@ -23,6 +23,8 @@ def summarize(run: StoredRun) -> str:
         ("search", counts(totals)),
     ]
     rows += [("failed", f"{count:,} x {cause}") for cause, count in totals.causes.items()]
+    if source := run.facts.get("warm_start"):
+        rows.append(("warm start", f"{totals.imported:,} results from {source}"))
     if best:
         found = f"{run.value_name}, in generation {best['generation']}"
         rows.append(("best", f"{', '.join(map(short, best['values']))} ({found})"))
@@ -44,7 +46,11 @@ def summarize(run: StoredRun) -> str:
     width = max(len(label) for label, _ in rows) + 2
     table = run.table or front_table(run)
     lines = [label.ljust(width) + _wrapped(label, text, width) for label, text in rows]
-    return CONTROL_CODES.sub("?", "\n".join(lines + (["", *aligned(table)] if table else [])))
+    return printable("\n".join(lines + (["", *aligned(table)] if table else [])))
+
+
+def printable(text: str) -> str:
+    return CONTROL_CODES.sub("?", text)
 
 
 def counts(totals: Totals) -> str:
@@ -54,7 +60,8 @@ def counts(totals: Totals) -> str:
         "failure": totals.failures,
     }
     listed = (f"{total:,} {noun if total == 1 else noun + 's'}" for noun, total in numbers.items())
-    return f"{', '.join(listed)}, {totals.seconds:,.1f} s"
+    steps = f"{totals.stopped:,} stopped early, {totals.steps:,} steps, " if totals.steps else ""
+    return f"{', '.join(listed)}, {steps}{totals.seconds:,.1f} s"
 
 
 def front_table(run: StoredRun) -> TextTable:
@@ -62,11 +69,14 @@ def front_table(run: StoredRun) -> TextTable:
     if not front:
         return []
     shown = sorted({round(i * (len(front) - 1) / (FRONT_ROWS - 1)) for i in range(FRONT_ROWS)})
-    rows = [[f"front: {len(shown)} of {len(front)} (all in status --json)", "genes"]]
-    for values, genes in (front[i] for i in shown):
-        listed = " ".join(f"{name}={short(value)}" for name, value in genes.items())
+    names = run.objective_names or [
+        f"value{n if n > 1 else ''}" for n in range(1, len(run.signs) + 1)
+    ]
+    rows = [["id", *names, f"genes (front: {len(shown)} of {len(front)}; all in status --json)"]]
+    for point in (front[i] for i in shown):
+        listed = " ".join(f"{name}={short(value)}" for name, value in point["genes"].items())
         shortened = textwrap.shorten(listed, 70, placeholder=" ...")
-        rows.append([", ".join(map(short, values)), shortened])
+        rows.append([point["id"] or "", *map(short, point["values"]), shortened])
     return rows
 
 
@@ -76,7 +86,7 @@ def aligned(table: TextTable) -> list[str]:
 
 
 def _is_artifact(name: str) -> bool:
-    return name.endswith(".png") or name in (MODEL_FILE, REPORT_FILE, WINNER_FOLDER)
+    return name.endswith(".png") or name in (MODEL_FILE, REPORT_FILE, WINNER_FOLDER, TRIALS_FOLDER)
 
 
 def _wrapped(label: str, text: str, indent: int) -> str:
@@ -86,4 +96,6 @@ def _wrapped(label: str, text: str, indent: int) -> str:
 def short(value: object) -> str:
     if isinstance(value, list):
         return ",".join(map(short, value))
+    if value != value:  # an infeasible individual need not have a value
+        return "none"
     return f"{value:.6g}" if isinstance(value, float) else str(value)

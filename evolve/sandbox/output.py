@@ -1,10 +1,12 @@
-"""What child processes print, taken from a pipe as it comes, so that none piles up on disk."""
+"""What users' code prints, taken as it comes, so that none piles up on disk."""
 
 import os
 import secrets
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 
 class OutputPipe:
@@ -45,6 +47,8 @@ class Tail:
         self._chunks: deque[bytes] = deque()
 
     def add(self, chunk: bytes) -> None:
+        if not chunk:
+            return
         self._chunks.append(chunk)
         self._held += len(chunk)
         while self._held - len(self._chunks[0]) >= self._size:
@@ -52,6 +56,40 @@ class Tail:
 
     def content(self) -> bytes:
         return b"".join(list(self._chunks))[-self._size :]
+
+
+class PrintedCopy:
+    """While it is entered, what Python code prints goes on as usual, and into a new `tail` too.
+
+    Its streams outlast each use, since a logging handler that is made meanwhile holds on to one.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size, self.tail = size, Tail(size)
+        self._streams = _CopyingStream(self), _CopyingStream(self)
+
+    def __enter__(self) -> None:
+        self.tail, self._originals = Tail(self._size), (sys.stdout, sys.stderr)
+        self._streams[0].original, self._streams[1].original = self._originals
+        sys.stdout, sys.stderr = self._streams
+
+    def __exit__(self, *_: object) -> None:
+        sys.stdout, sys.stderr = self._originals
+
+
+class _CopyingStream:
+    original: Any = None
+
+    def __init__(self, owner: PrintedCopy) -> None:
+        self._owner = owner
+
+    def write(self, text: str) -> int:
+        count = self.original.write(text)
+        self._owner.tail.add(text.encode(errors="replace"))
+        return count
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.original, name)
 
 
 class LineBuffer:

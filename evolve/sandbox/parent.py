@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,17 +23,19 @@ from pydantic import ByteSize
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import (
     MAX_CAUSE_LENGTH,
+    MAX_LOG_BYTES,
     Batch,
     Crash,
     Failure,
     PortableEvaluator,
     describe_exit,
+    log_from,
 )
 from evolve.ga.results import Results
 from evolve.sandbox.child import CRASH_REPORT, Setup
 from evolve.sandbox.files import FileBundle
 from evolve.sandbox.janitor import Janitor
-from evolve.sandbox.output import LineBuffer, OutputPipe
+from evolve.sandbox.output import LineBuffer, OutputPipe, Tail
 
 WATCH_SECONDS = 0.05
 WAITING_OUTPUT_BYTES = 1 << 20
@@ -58,6 +60,7 @@ class Sandbox:
     setup: Setup
     runs_user_code: bool = True
     _child: "_Child | None" = None
+    _printed: Tail = field(default_factory=lambda: Tail(MAX_LOG_BYTES))
 
     @classmethod
     def around(cls, evaluator: PortableEvaluator, limits: Limits) -> "Sandbox":
@@ -91,7 +94,11 @@ class Sandbox:
 
     @cached_property
     def _pipe(self) -> OutputPipe:
-        return OutputPipe(self.output.add)
+        return OutputPipe(self._receive)
+
+    def _receive(self, chunk: bytes) -> None:
+        self._printed.add(chunk)
+        self.output.add(chunk)
 
     def drain_output(self) -> None:
         self._pipe.drain()
@@ -111,7 +118,14 @@ class Sandbox:
     def evaluate(self, batch: Batch) -> Results:
         self.prepare()
         assert self._child is not None
-        return self._child.call(batch, is_limited=True)
+        self._printed = Tail(MAX_LOG_BYTES)
+        try:
+            return self._child.call(batch, is_limited=True)
+        except Failure as failure:
+            if not self._child.is_alive:  # so it could not send its own log
+                self.drain_output()
+                failure.log = log_from(self._printed.content())
+            raise
 
     def close(self) -> None:
         self.output.close()

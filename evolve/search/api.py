@@ -1,12 +1,11 @@
 """The Python calls that start a run, or continue one."""
 
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from evolve.errors import InputError
 from evolve.executors.choice import ExecutorChoice, ExecutorName
 from evolve.search.config import Config, in_sections, make_config, read_toml
 from evolve.search.driver import Options, drive
@@ -14,7 +13,8 @@ from evolve.search.plan import Request, plan_resume, plan_run
 from evolve.search.result import Result
 from evolve.store import open_store
 from evolve.store.base import RunStore
-from evolve.store.directory import new_directory
+from evolve.store.directory import new_directory, temporary_store
+from evolve.store.run import StoredRun
 
 AnyPath = str | PathLike[str]
 
@@ -26,10 +26,13 @@ def minimize(
     seed: int = 0,
     evaluations: int | None = None,
     seconds: float | None = None,
-    direction: str | Sequence[str] | None = None,
+    direction: str | Sequence[str] | Mapping[str, str] | None = None,
     noisy: bool | None = None,
     start: Sequence[Mapping[str, Any]] | None = None,
     require: Callable[[dict[str, Any]], bool] | None = None,
+    warm_start: AnyPath | None = None,
+    early_stopping: bool | None = None,
+    keep: str | None = None,
     vectorized: bool | None = None,
     population: int | None = None,
     timeout: float | None = None,
@@ -39,7 +42,7 @@ def minimize(
     callback: Callable[[Result], object] | None = None,
     keep_scores: bool = False,
     retry_failed: bool = False,
-    progress: bool = False,
+    progress: bool | None = None,
     **settings: Any,
 ) -> Result:
     """Find the genes for which `objective(genes)` is lowest.
@@ -51,16 +54,20 @@ def minimize(
         )
 
     Args:
-        objective: Takes a dict of genes, and a `seed` if it has that parameter. Returns a number,
-            a list of them, or a dict with "value", any "constraints" and any metrics.
+        objective: Takes a dict of genes, and a `seed` and a `directory` of its own if it has those
+            parameters. Returns a number, a list of them, or a dict with "value", any "constraints"
+            and any metrics. A generator yields that at each step, and may be stopped early.
         genes: By name, a `Float`, `Int`, `Choice` or `Permutation`, or a value to pin.
         seed: The same seed gives the same history.
         evaluations: Stop after this many.
         seconds: Stop after searching this long.
-        direction: "minimize" or "maximize", or a list with one for each objective.
+        direction: "minimize" or "maximize", or a list or a dict with one for each objective.
         noisy: The value is random, so the leaders are judged on repeats.
         start: Individuals to evaluate first, each a dict of genes.
         require: A cheap rule on a dict of genes. Only individuals that it allows are evaluated.
+        warm_start: A run, or a table of known results, to start from.
+        early_stopping: False lets every generator run to its end.
+        keep: Whose `directory` is kept in `out`: "best", which is the default, "all" or "none".
         vectorized: The objective takes a dict of arrays, and returns an array.
         population: The individuals in a generation, which is how many can run at once.
         timeout: Seconds after which an evaluation is killed. It runs on Ray then.
@@ -70,7 +77,7 @@ def minimize(
         callback: Gets the result so far after each generation. True stops the search.
         keep_scores: Continue the run in `out` although the objective has changed.
         retry_failed: Let individuals that failed in that run be tried again.
-        progress: Show a progress bar.
+        progress: Show a progress bar. By default, only in a notebook.
         **settings: Any other key of the config, without its section, such as `patience`.
 
     Raises:
@@ -79,6 +86,7 @@ def minimize(
     """
     settings |= {"evaluations": evaluations, "seconds": seconds, "timeout": timeout}
     settings |= {"direction": direction, "noisy": noisy, "start": start, "require": require}
+    settings |= {"warm_start": warm_start, "early_stopping": early_stopping, "keep": keep}
     sections = in_sections({**settings, "vectorized": vectorized, "population": population})
     sections["problem"] = {
         "kind": "function",
@@ -96,10 +104,8 @@ def minimize(
         continued_by="make the same call again",
     )
     # A temporary run is on disk too, so that memory stays flat however long it is.
-    with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as directory:
-        return run_config(
-            config, open_store(directory), options, Request(keep_scores, retry_failed)
-        )
+    store = temporary_store() if out is None else open_store(out)
+    return run_config(config, store, options, Request(keep_scores, retry_failed))
 
 
 def run(
@@ -111,7 +117,7 @@ def run(
     executor: ExecutorName = "auto",
     workers: int | None = None,
     address: str | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> Result:
     """Run a search, or continue it if `out` already holds it.
 
@@ -125,7 +131,7 @@ def run(
         executor: "inline", "ray", or "auto", which moves to Ray when that saves time.
         workers: Ray's workers. By default, one for each CPU.
         address: The HOST:PORT of a Ray cluster to join.
-        progress: Show a progress bar.
+        progress: Show a progress bar. By default, only in a notebook.
     """
     overrides = _with_seed(overrides, seed)
     if config is None or isinstance(config, Mapping):
@@ -148,7 +154,7 @@ def fit(
     executor: ExecutorName = "auto",
     workers: int | None = None,
     address: str | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
     **settings: Any,
 ) -> Result:
     """Design a wavelet model of a table. It is a run, which keeps its `config.toml`.
@@ -178,7 +184,7 @@ def resume(
     keep_scores: bool = False,
     retry_failed: bool = False,
     finish: bool = False,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> Result:
     """Continue a run that was stopped, or extend a finished one.
 
@@ -201,6 +207,19 @@ def resume(
         return drive(
             plan_resume(overrides or {}, store, Request(keep_scores, retry_failed, finish)), options
         )
+
+
+def load_run(directory: AnyPath) -> Result:
+    """The result of a run, finished or not. It needs none of the objective's code.
+
+        pandas.DataFrame(evolve.load_run("runs/a").history)
+
+    An option that was a Python object comes back as its name.
+    """
+    run = StoredRun(open_store(directory))
+    if not run.totals.best:
+        raise InputError(f"{run.store.name} has no best individual yet.")
+    return Result.of_run(run, run.space, is_kept=True)
 
 
 def run_config(

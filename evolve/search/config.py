@@ -201,6 +201,8 @@ def _copied(section: Mapping[str, Any]) -> dict[str, Any]:
 def _lowered(word: Any) -> Any:
     if isinstance(word, list):
         return list(map(_lowered, word))
+    if isinstance(word, dict):
+        return {name: _lowered(own) for name, own in word.items()}
     return word.strip().lower() if isinstance(word, str) else word
 
 

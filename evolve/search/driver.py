@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from evolve.errors import Interrupted, RunFailed
@@ -13,20 +14,24 @@ from evolve.executors.choice import ExecutorChoice
 from evolve.ga.engine import Engine
 from evolve.ga.results import Best, Totals
 from evolve.problems.base import Problem
+from evolve.problems.objective import ObjectiveSettings
+from evolve.problems.trial import unzip_files
 from evolve.report.progress import show_progress
 from evolve.sandbox.environment import limited_threads
 from evolve.search.config import to_toml
-from evolve.search.finishing import WinnerFiles, save_artifacts
-from evolve.search.listeners import Callback, Listener, RemainingWork, WorkerUsage
+from evolve.search.finishing import save_artifacts
+from evolve.search.listeners import Callback, FailureNews, Listener, RemainingWork, WorkerUsage
 from evolve.search.loop import Search
 from evolve.search.plan import Plan
 from evolve.search.result import Result
 from evolve.search.stopping import Stop, StopReason, StopRules
+from evolve.search.trial_files import TrialFiles
 from evolve.search.verification import Verifier
+from evolve.search.warm_start import load_warm_start
 from evolve.signals import check_signals, interruptible
 from evolve.store.base import CONFIG_FILE
 from evolve.store.recorder import Recorder
-from evolve.store.run import StoredRun, continuation
+from evolve.store.run import StoredRun, continuation, layout_of
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +43,7 @@ class Options:
     """How a session runs. None of this changes the history."""
 
     executor: ExecutorChoice
-    progress: bool = False
+    progress: bool | None = False  # None shows it in a notebook
     callback: Callable[[Result], object] | None = None
     is_temporary: bool = False  # nobody will see the store
     saves_config: bool = False  # the user has no file of it
@@ -72,21 +77,47 @@ class _Session:
         self._verifier = verifier = Verifier(plan, problem, engine, executor)
         verifier.before_searching()
 
-        layout = {
-            "genes": problem.space.to_stored(),
-            "signs": list(problem.signs),
-            "value_name": problem.value_name,
-        }
+        warm_start = None if earlier else self._warm_start()
+        layout = layout_of(
+            problem.space, problem.signs, problem.value_name, problem.objective_names
+        )
         facts = {"plan": plan.stored.model_dump(mode="json"), "layout": layout, **verifier.facts}
+        facts |= {"warm_start": str(warm_start)} if warm_start else {}
         asked = {**vars(options.executor), **vars(plan.request), "digests": plan.stored.digests}
         self._recorder = recorder = Recorder(
             plan.store, plan.earlier, facts, asked, starts_over=not earlier
         )
-        self._files = WinnerFiles(plan, problem.signs, recorder)
+        if warm_start:  # its results come last, since a run that has none starts over
+            for number in engine.open_generations:
+                recorder.save_offspring(number, engine.saved_offspring(number))
+            recorder.replace_told(map(engine.told, engine.open_generations))
+        self._files = TrialFiles(plan, problem, recorder, is_seen=not options.is_temporary)
         shown = earlier.totals if earlier else Totals()
         self._search = Search(
             engine, problem, stop, executor, recorder, verifier, self._files, shown
         )
+
+    def _warm_start(self) -> Path | None:
+        """Open its generations in the engine, and say where they came from."""
+        config, engine = self._plan.config, self._engine
+        if not isinstance(config.problem, ObjectiveSettings) or not config.problem.warm_start:
+            return None
+        known = load_warm_start(config.problem, engine.spec, config.seed)
+        if len(known.rows):
+            imported = engine.tell_unasked(known.rows, known.results)
+            self._verifier.before_importing(imported, known.source, known.is_rounded)
+        if len(known.first_rows):
+            engine.ask_for(known.first_rows)
+        return known.source
+
+    def _files_of(self, best: Best) -> dict[str, bytes]:
+        """It is evaluated again if it has none, or if it won on many evaluations and not on one."""
+        if not self._files.are_wanted:
+            return {}
+        if not self._problem.is_noisy and (files := self._files.of(best)):
+            return files
+        packed = self._verifier.recheck.files_of(best)
+        return unzip_files(packed) if packed else {}
 
     def search(self, remaining: RemainingWork) -> StopReason:
         plan, options, search = self._plan, self._options, self._search
@@ -100,8 +131,8 @@ class _Session:
             return search.end(StopReason(Stop.FINISH))
 
         usage = WorkerUsage(self._problem.lanes, plan.config.ga.overlap)
-        with show_progress(options.progress) as display:
-            listeners: list[Listener] = [display, usage, remaining]
+        with show_progress(options.progress, self._problem.signs) as display:
+            listeners: list[Listener] = [display, usage, remaining, FailureNews(search.shown)]
             if options.callback:
                 listeners.append(Callback(options.callback, self._problem.space, search.shown))
             reason = search.run(listeners)
@@ -122,10 +153,8 @@ class _Session:
             totals = self._verifier.after_searching(totals, reason, recorder)
         best = totals.best
         assert best
-        files = partial(self._files.of, best)
-        if problem.writes_files and problem.is_noisy:  # it won on many evaluations, not on one
-            files = partial(self._verifier.recheck.files_of, best)
-        else:
+        files = partial(self._files_of, best)
+        if not self._files.are_wanted:
             self._executor.close()
         finalists = self._engine.finalists(search.shown_open)
         runners_up = [row for row in finalists if row != best["row"]]
@@ -146,9 +175,7 @@ class _Session:
                 "Does the score depend on the genes?"
             )
         _warn_if_infeasible(best)
-        directory = None if self._options.is_temporary else plan.store.directory
-        result = Result.of(totals, problem.space)
-        return replace(result, metrics=run.metrics, directory=directory, reason=str(reason))
+        return Result.of_run(StoredRun(plan.store), problem.space, not self._options.is_temporary)
 
     @contextmanager
     def recording_how_it_ends(self) -> Iterator[None]:

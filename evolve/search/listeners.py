@@ -10,6 +10,7 @@ import numpy as np
 from evolve.ga.results import Totals
 from evolve.ga.space import Space
 from evolve.report.progress import Progress
+from evolve.report.summary import printable
 from evolve.search.result import Result
 from evolve.search.stopping import Stop, StopReason
 
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 Listener = Callable[[Progress], StopReason | None]
 
+MOST_ANNOUNCED = 5
 WELL_USED = 0.85
 LEAST_SECONDS = 5.0  # a shorter search says little, and has little to gain
 ROUND_TRIP_SECONDS = 0.05  # with less work than this for each worker, waiting for Ray dominates
@@ -35,6 +37,23 @@ class Callback:
         answer = self._function(Result.of(totals, self._space)) if totals.best else None
         is_true = answer is True or answer is np.True_  # and not, say, the count from a `write`
         return StopReason(Stop.CALLBACK) if is_true else None
+
+
+class FailureNews:
+    """Says why individuals fail, once for each of the first few causes."""
+
+    def __init__(self, shown: Totals) -> None:
+        self._known, self._told = set(shown.causes), 0
+
+    def __call__(self, progress: Progress) -> None:
+        causes = progress.totals.causes
+        if len(causes) == len(self._known) or not progress.totals.best:  # or else the run may fail
+            return
+        for cause in (cause for cause in causes if cause not in self._known):
+            self._told += 1
+            if self._told <= MOST_ANNOUNCED:
+                log.warning(f"An individual failed, and the search goes on: {printable(cause)}")
+        self._known.update(causes)
 
 
 class RemainingWork:

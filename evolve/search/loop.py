@@ -1,7 +1,6 @@
 """The search loop: ask the engine, evaluate, record, and tell the engine."""
 
 import logging
-import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,13 +10,13 @@ from evolve.errors import RunFailed
 from evolve.evaluation import NOT_FINITE, Batch, Evaluated
 from evolve.executors.base import Executor
 from evolve.ga.engine import Engine, Individuals, Timing
-from evolve.ga.results import Generation, Totals, sort_key
+from evolve.ga.results import Generation, Totals
 from evolve.problems.base import Problem
 from evolve.problems.command_output import ASK_FOR_PATTERN
 from evolve.report.progress import Progress
-from evolve.search.finishing import WinnerFiles
 from evolve.search.listeners import Listener
 from evolve.search.stopping import StopReason, StopRules
+from evolve.search.trial_files import TrialFiles
 from evolve.search.verification import Verifier
 from evolve.signals import check_signals
 from evolve.store.recorder import Recorder
@@ -38,7 +37,7 @@ class Search:
         executor: Executor,
         recorder: Recorder,
         verifier: Verifier,
-        files: WinnerFiles,
+        files: TrialFiles,
         shown: Totals,
     ) -> None:
         self._engine, self._stop, self._executor = engine, stop, executor
@@ -87,8 +86,6 @@ class Search:
             preview.pop()
         self.shown_open = [generation for generation, _ in preview]
         if preview and preview[-1][1].evaluations > self.shown.evaluations:
-            for _, totals in preview:
-                self._files.keep_if_best(totals.best)
             self.shown = replace(preview[-1][1], seconds=self._seconds)
             self._recorder.save_preview([*preview[:-1], (self.shown_open[-1], self.shown)])
 
@@ -98,13 +95,13 @@ class Search:
         return preview[-1][1] if preview else self.shown
 
     def _submit(self, number: int) -> None:
-        totals, signs = self._engine.totals, self._engine.spec.signs
+        totals, cutoffs = self._engine.totals, self._engine.cutoffs(number)
         self._recorder.save_offspring(number, self._engine.saved_offspring(number))
         pending = self._engine.pending(number, self._stop.budget(number), self._group)
         self._waiting[number] = self._submitted[number] = len(pending.positions)
         if len(pending.positions):
-            to_beat = sort_key(totals.best, signs) if totals.best else (math.inf,)
-            self._executor.submit(Batch(*pending, to_beat, totals.score_label))
+            files = self._files.wanted(totals)
+            self._executor.submit(Batch(*pending, files, totals.score_label, cutoffs=cutoffs))
 
     def _collect(self) -> None:
         for evaluated in self._verifier.collect(self.shown, self._recorder):
@@ -135,8 +132,8 @@ class Search:
         generation = self._engine.close()
         del self._waiting[number], self._submitted[number]
         self.shown, self.shown_open = replace(self._engine.totals, seconds=self._seconds), []
-        self._files.keep_if_best(self.shown.best)
         self._recorder.save_closed(generation, self.shown, self._engine.state)
+        self._files.tidy(self.shown)
         if not self._has_success:
             self._first_cause = self._first_cause or next(_causes(generation), None)
             if not self._is_worth_looking():
@@ -219,4 +216,4 @@ class Search:
 
 
 def _causes(generation: Generation) -> Iterator[str]:
-    return (note["cause"] for note in generation.notes.values())
+    return (note["cause"] for note in generation.notes.values() if "cause" in note)

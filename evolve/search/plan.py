@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from evolve.arrays import Arrays
 from evolve.errors import InputError
 from evolve.ga.options import is_stored_object
 from evolve.problems.base import ProblemSettings
+from evolve.problems.objective import ObjectiveSettings
 from evolve.sandbox.files import digest_of
 from evolve.search.config import Config, make_config
 from evolve.settings import Settings
@@ -21,6 +23,7 @@ from evolve.store.run import StoredRun, continuation
 
 log = logging.getLogger(__name__)
 
+OPTIMIZER_FACT = "optimizer"  # its settings, in a run that has no plan
 ADJUSTABLE = {"stop", "evaluation"}
 
 
@@ -93,6 +96,7 @@ def plan_run(config: Config, store: RunStore, request: Request) -> Plan:
         raise InputError(
             f"{store.name} holds another search: {differences}. "
             f"Choose another --out, or continue that one with: {continuation(store)}"
+            f"{_warm_start_advice(stored.config, config, store)}"
         )
     changes, commands = {}, stored.commands
     if asked not in commands:
@@ -131,6 +135,7 @@ def plan_resume(overrides: Mapping[str, Any], store: RunStore, request: Request)
         raise InputError(
             f"That would make {store.name} another search: {differences}. "
             "Only [stop] and [evaluation] may change; for the rest, start a new run."
+            f"{_warm_start_advice(stored.config, config, store)}"
         )
     return _continuing(earlier, stored, config, stored.commands, request)
 
@@ -171,6 +176,16 @@ def _continuing(
     return replace(plan, stored=now, continued=earlier)
 
 
+def _warm_start_advice(stored: Config, config: Config, store: RunStore) -> str:
+    if not isinstance(config.problem, ObjectiveSettings) or stored.genes == config.genes:
+        return ""
+    return (
+        "\nTo search the new genes from its results, put them in the config and run: "
+        f"evolve run CONFIG --warm-start {shlex.quote(store.name)} --out NEW_DIR "
+        f"(in Python, warm_start={store.name!r} with a new out=)"
+    )
+
+
 def _new_plan(config: Config, store: RunStore, commands: list[dict[str, Any]]) -> StoredPlan:
     return StoredPlan(
         config=config,
@@ -182,6 +197,10 @@ def _new_plan(config: Config, store: RunStore, commands: list[dict[str, Any]]) -
 
 
 def _stored_plan(run: StoredRun) -> StoredPlan:
+    if OPTIMIZER_FACT in run.facts:
+        raise InputError(
+            f"An Optimizer made {run.store.name}. Continue it with one that has this `out`."
+        )
     try:
         plan = StoredPlan.model_validate(run.facts.get("plan"))
     except ValidationError:

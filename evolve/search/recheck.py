@@ -4,8 +4,10 @@ No digest can see all that an objective depends on, so a change is noticed by it
 evidence shows that an objective is random, or that it has stopped working altogether.
 """
 
+import itertools
 import logging
 import math
+import time
 from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
@@ -13,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.evaluation import Batch, Evaluated
+from evolve.evaluation import ALL_FILES, Batch, Evaluated
 from evolve.executors.base import Executor
 from evolve.ga.noise import standard_error
 from evolve.ga.results import Best, Generation, Results, Status
@@ -38,6 +40,7 @@ MEAN_REPEATS = 10
 FALSE_OUTAGE_CHANCE = 1e-4
 # An objective's seed comes from its generation. These are never bred, so they give unused seeds.
 OTHER_SEED_GENERATION, FRESH_MEAN_GENERATION, MOVED_MEAN_GENERATION = -1, -2, -3
+FIRST_UNUSED_GENERATION = -100
 
 
 class Verdict(Enum):
@@ -67,12 +70,23 @@ class Finding(NamedTuple):
 
 
 class Recheck:
-    def __init__(self, executor: Executor, is_vectorized: bool, first_generation: int) -> None:
-        """Scores from before `first_generation` were kept on request, and prove nothing."""
-        self._executor = executor
+    def __init__(
+        self,
+        executor: Executor,
+        is_vectorized: bool,
+        first_generation: int,
+        imported_tolerance: float = 0.0,
+    ) -> None:
+        """Scores from before `first_generation` were kept on request, and prove nothing.
+
+        With an `imported_tolerance`, which is relative, the references were scored elsewhere.
+        """
+        self._executor, self._imported_tolerance = executor, imported_tolerance
+        self._unused_generations = itertools.count(FIRST_UNUSED_GENERATION, -1)
         self._is_vectorized, self._first_generation = is_vectorized, first_generation
         self._references: list[Reference] = []
         self._seconds: list[float] = []
+        self._first_try: Results | None = None
         self.platforms: set[str] = set()
         self.score_label: str | None = None
         self.held: list[Evaluated] = []  # the search's own results, which arrived meanwhile
@@ -94,10 +108,11 @@ class Recheck:
 
     def remember(self, generation: Generation) -> None:
         """Keep the first successes. Nothing chose them, so luck has not flattered their scores."""
-        is_ok = generation.outcomes["status"] == Status.OK
+        status = Status.IMPORTED if self._imported_tolerance else Status.OK
+        is_ok = generation.outcomes["status"] == status
         for index in np.flatnonzero(is_ok)[: REFERENCES - len(self._references)]:
             outcome, row = generation.outcomes[index], generation.rows[index]
-            scores = np.append(outcome["values"], outcome["violation"])
+            scores = np.append(np.nan_to_num(outcome["values"]), outcome["violation"])
             self._references.append(
                 Reference(generation.number, int(outcome["position"]), row, scores)
             )
@@ -188,13 +203,13 @@ class Recheck:
         return np.reshape(rows, (len(rows), len(best["values"]) + 1))
 
     def files_of(self, best: Best) -> bytes | None:
-        """What a command writes for this individual, within the limits of any evaluation."""
-        results = self._score(self._batch(_reference_to(best), to_beat=math.inf))
+        """What the objective writes for this individual, within the limits of any evaluation."""
+        results = self._score(replace(self._batch(_reference_to(best)), wanted_files=ALL_FILES))
         if results.causes:
             log.warning(
                 f"The winner failed when run again, so its files are missing: {results.causes[0]}"
             )
-        return results.files.get(0)
+        return None if results.causes else results.files.get(0)
 
     def outage(self, best: Best | None, failure_rate: float) -> str | None:
         """Why the objective fails even where it had worked, if it does. It may just be flaky."""
@@ -205,6 +220,12 @@ class Recheck:
             if not (cause := results.causes.get(0)):
                 break
         return cause
+
+    def time_one(self) -> None:
+        """For references that came without a time. The result serves the next try of the first."""
+        started = time.monotonic()
+        self._first_try = self._score(self._batch(self._references[0]))
+        self._seconds = [time.monotonic() - started]
 
     def _tries_in(self, seconds: float) -> float:
         return seconds / max(self.seconds, 1e-9)
@@ -221,18 +242,20 @@ class Recheck:
         is_loose = self._is_vectorized or len(self.platforms) > 1
         relative, absolute = LOOSE_TOLERANCE if is_loose else STRICT_TOLERANCE
         usual = max((abs(other.scores).max() for other in self._references), default=0.0)
+        if relative < self._imported_tolerance:
+            relative, absolute = self._imported_tolerance, self._imported_tolerance**2
         return bool(np.allclose(ours, theirs, relative, absolute * min(1.0, usual)))
 
-    def _batch(
-        self, reference: Reference, generation: int | None = None, to_beat: float = -math.inf
-    ) -> Batch:
+    def _batch(self, reference: Reference, generation: int | None = None) -> Batch:
         """Its own generation and position give it the seed that it had."""
         number = reference.generation if generation is None else generation
+        if self._imported_tolerance:  # its seed is not known, so each try has another
+            number = next(self._unused_generations)
         positions, rows = np.array([reference.position]), reference.row[None]
-        return Batch(number, positions, rows, (to_beat,), self.score_label, is_recheck=True)
+        return Batch(number, positions, rows, score_label=self.score_label, is_recheck=True)
 
     def _score_with_retries(self, reference: Reference, tries: int) -> Results:
-        results = self._score(self._batch(reference))
+        results, self._first_try = self._first_try or self._score(self._batch(reference)), None
         if results.causes and tries > 1:
             return self._score_with_retries(reference, tries - 1)
         return results
@@ -254,12 +277,12 @@ def _tries_to_rule_out_luck(failure_rate: float) -> int:
 
 
 def _reference_to(best: Best) -> Reference:
-    scores = np.array([*best["values"], best["violation"]])
+    scores = np.nan_to_num([*best["values"], best["violation"]])
     return Reference(best["generation"], best["index"], np.array(best["row"], np.float64), scores)
 
 
 def _scores(results: Results) -> Floats:
-    return np.append(results.values[0], results.violation(0))
+    return np.append(np.nan_to_num(results.values[0]), results.violation(0))
 
 
 def _contrast(reference: Reference, now: Floats) -> str:

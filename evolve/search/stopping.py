@@ -16,6 +16,8 @@ class StopSettings(Settings):
     """Stop after this many generations. With no rule: 200, but 6 or 12 for Gauss-Newton."""
     evaluations: int | None = Field(None, ge=1)
     """Stop after exactly this many evaluations. Repeats from the cache do not count."""
+    steps: int | None = Field(None, ge=1)
+    """Stop after the generation in which the trials have reported this many steps in all."""
     seconds: float | None = Field(None, gt=0)
     """Stop after searching this long, over all resumes."""
     value: float | None = None
@@ -27,6 +29,7 @@ class StopSettings(Settings):
 class Stop(Enum):
     GENERATIONS = "Reached stop.generations = {}."
     EVALUATIONS = "Reached stop.evaluations = {}."
+    STEPS = "Reached stop.steps = {}."
     SECONDS = "Reached stop.seconds = {:g}."
     VALUE = "Reached stop.value = {:g}."
     PATIENCE = "Reached stop.patience = {}."
@@ -52,12 +55,13 @@ class StopRules:
         self._settings, self._engine = settings, engine
         has_rule = any(rule is not None for rule in vars(settings).values())
         self._generations = settings.generations or (math.inf if has_rule else usual_generations)
-        self._seconds = settings.seconds or math.inf
+        self._seconds, self._steps = settings.seconds or math.inf, settings.steps or math.inf
         self.evaluations = settings.evaluations or math.inf
 
     def budget(self, generation: int) -> float:
         """The evaluations that the search may have made by the end of this generation."""
-        return self.evaluations if generation < self._generations else 0
+        has_room = generation < self._generations and self._engine.totals.steps < self._steps
+        return self.evaluations if has_room else 0
 
     def reason(self, evaluations: int) -> StopReason | None:
         """`evaluations` includes those of a generation that the budget has cut short."""
@@ -71,6 +75,10 @@ class StopRules:
             return StopReason(Stop.GENERATIONS, self._generations)
         if evaluations >= self.evaluations:
             return StopReason(Stop.EVALUATIONS, self.evaluations)
+        if rules.steps and totals.steps >= rules.steps:
+            return StopReason(Stop.STEPS, rules.steps)
+        if rules.steps and not totals.steps and totals.evaluations > totals.failures:
+            raise InputError("stop.steps needs an objective that yields, or problem.progress.")
         if rules.patience and engine.has_stalled(rules.patience):
             return StopReason(Stop.PATIENCE, rules.patience)
         return StopReason(Stop.IDLE) if engine.is_idle else None
@@ -80,8 +88,10 @@ class StopRules:
 
     def share_done(self, generations: float, evaluations: int, seconds: float) -> float | None:
         """How near the first certain stop is, from 0 to 1. None if no stop is certain."""
-        if min(self._generations, self.evaluations, self._seconds) == math.inf:
+        if min(self._generations, self.evaluations, self._seconds, self._steps) == math.inf:
             return None
         most_evaluations = min(self.evaluations, self._engine.possible_evaluations)
         shares = generations / self._generations, evaluations / most_evaluations
-        return min(1.0, max(*shares, seconds / self._seconds))
+        return min(
+            1.0, max(*shares, seconds / self._seconds, self._engine.totals.steps / self._steps)
+        )

@@ -24,6 +24,8 @@ from evolve.store.recorder import Recorder
 log = logging.getLogger(__name__)
 
 LEAST_EVALUATIONS = 20  # since the last recheck, before the end of a slow search is worth another
+# Of imported scores, which another CPU may have made, or someone may have rounded to three digits.
+RUN_TOLERANCE, TABLE_TOLERANCE = 1e-4, 1e-2
 FIRST_DOUBTFUL_LIMIT = 8  # failures in a row; it doubles after each false alarm
 LONGEST_STREAK = 40  # of failures with a new cause: a user's cache may answer for old individuals
 
@@ -104,6 +106,24 @@ class Verifier:
             raise RunFailed(
                 "The objective now fails where it had worked, so the run was left as it is. "
                 f"Mend it, and continue the run.\n{evidence}"
+            )
+
+    def before_importing(self, imported: Generation, source: Path, is_rounded: bool) -> None:
+        """Known scores are checked once. Later rechecks rest on the run's own."""
+        self._state.first_generation = imported.number + 1
+        self.recheck = Recheck(self._executor, self._problem.is_vectorized, imported.number + 1)
+        if not self._is_enabled:
+            return
+        tolerance = TABLE_TOLERANCE if is_rounded else RUN_TOLERANCE
+        recheck = Recheck(self._executor, self._problem.is_vectorized, 0, tolerance)
+        recheck.remember(imported)
+        recheck.time_one()
+        verdict, evidence = recheck.compare(None, FREE_SECONDS, False, self._problem.is_noisy, 0)
+        if verdict not in (Verdict.SAME, Verdict.RANDOM):
+            raise InputError(
+                f"The objective does not give the scores that are in {source}. {evidence}\n"
+                "Start without them. To take them all the same, set evaluation.recheck = false "
+                "(recheck=False in Python)."
             )
 
     def collect(self, shown: Totals, recorder: Recorder) -> list[Evaluated]:
@@ -238,7 +258,7 @@ class _FailureWatch:
         self._limit, self._last_success, self._streak = FIRST_DOUBTFUL_LIMIT, (-1, -1), 0
 
     def add(self, told: Generation) -> None:
-        succeeded = told.outcomes["position"][told.outcomes["status"] == Status.OK]
+        succeeded = told.outcomes["position"][told.outcomes["status"] != Status.FAILED]
         failed = {(told.number, p): n["cause"] for p, n in told.notes.items() if "cause" in n}
         self._seen, self._failed = self._seen + len(told.rows), self._failed + len(failed)
         if len(succeeded):

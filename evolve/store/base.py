@@ -23,6 +23,7 @@ MODEL_FILE = "model.json"
 CONFIG_FILE = "config.toml"
 REPORT_FILE = "report.html"
 WINNER_FOLDER = "best"
+TRIALS_FOLDER = "trials"  # with a folder for each individual whose files are kept, named by its id
 
 
 @dataclass
@@ -94,10 +95,13 @@ class RunStore(Protocol):
     def load_generations(self, first: int) -> list[Row]:
         """The next rows of `generations` from this number on, or none after the last."""
 
-    def list_files(self) -> list[str]:
-        """The names of the run's files and folders."""
+    def list_files(self, folder: str = "") -> list[str]:
+        """The names of the files and folders in one of the run's folders, if it is there."""
+
+    def read_folder(self, folder: str) -> dict[str, bytes]:
+        """Every file under it, by its path from there."""
 
     def read_file(self, name: str) -> bytes | None: ...
 
     def write_files(self, files: Mapping[str, bytes], replacing: str | None = None) -> None:
-        """Each file appears whole or not at all. The folder `replacing` is emptied first."""
+        """Each file appears whole or not at all. The folder `replacing` is removed first."""

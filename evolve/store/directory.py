@@ -8,7 +8,9 @@ import os
 import secrets
 import shutil
 import socket
+import tempfile
 import time
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
@@ -99,9 +101,14 @@ class DirectoryStore:
     def load_generations(self, first: int) -> list[Row]:
         return self._database.load_generations(first)
 
-    def list_files(self) -> list[str]:
-        names = (path.name for path in self._path.iterdir())
-        return sorted(name for name in names if not name.startswith((DATABASE_FILE, "driver.")))
+    def list_files(self, folder: str = "") -> list[str]:
+        names = sorted(path.name for path in (self._path / folder).glob("*"))
+        return [name for name in names if folder or not name.startswith((DATABASE_FILE, "driver."))]
+
+    def read_folder(self, folder: str) -> dict[str, bytes]:
+        root = self._path / folder
+        files = filter(Path.is_file, root.rglob("*"))
+        return {path.relative_to(root).as_posix(): path.read_bytes() for path in files}
 
     def read_file(self, name: str) -> bytes | None:
         return (self._path / name).read_bytes() if (self._path / name).is_file() else None
@@ -202,6 +209,13 @@ class DirectoryStore:
             raise InputError(
                 f"{self._shown} holds other files ({listed}). Choose a new or empty directory."
             )
+
+
+def temporary_store() -> DirectoryStore:
+    """Its directory is removed once nothing refers to it."""
+    store = DirectoryStore(directory := tempfile.mkdtemp())
+    weakref.finalize(store, shutil.rmtree, directory, ignore_errors=True)
+    return store
 
 
 def _was_just_heard(session: Session) -> bool:

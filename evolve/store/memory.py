@@ -19,6 +19,13 @@ class MemoryStore:
         self._files: dict[str, bytes] = {}
         self._lease, self._access = threading.Lock(), threading.Lock()
 
+    def __getstate__(self) -> tuple[Change[Row], dict[str, bytes]]:
+        return self._tables, self._files
+
+    def __setstate__(self, state: tuple[Change[Row], dict[str, bytes]]) -> None:
+        self._tables, self._files = state
+        self._lease, self._access = threading.Lock(), threading.Lock()
+
     def exists(self) -> bool:
         return bool(self._tables.rows)
 
@@ -51,8 +58,13 @@ class MemoryStore:
             numbers = range(first, min(first + PAGE_GENERATIONS, len(rows)))
             return [(number, *rows[number,]) for number in numbers]
 
-    def list_files(self) -> list[str]:
-        return sorted({name.partition("/")[0] for name in self._files})
+    def list_files(self, folder: str = "") -> list[str]:
+        names = self.read_folder(folder) if folder else self._files
+        return sorted({name.partition("/")[0] for name in names})
+
+    def read_folder(self, folder: str) -> dict[str, bytes]:
+        inside = (name for name in self._files if name.startswith(f"{folder}/"))
+        return {name.removeprefix(f"{folder}/"): self._files[name] for name in inside}
 
     def read_file(self, name: str) -> bytes | None:
         return self._files.get(name)

@@ -24,7 +24,7 @@ from evolve.arrays import Arrays
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Worker
 from evolve.ga.method import to_arrays
-from evolve.ga.results import Generation, Totals
+from evolve.ga.results import Generation, Status, Totals
 from evolve.store.base import Change, Key, Row, RunStore, Session, StoreBusy
 from evolve.store.run import METHOD_STATE, StoredRun
 
@@ -42,7 +42,10 @@ LazyRow = Callable[[], Row]
 
 
 class Recorder:
-    """One session of a run. What it is given must not change afterwards."""
+    """One session of a run. What it is given must not change afterwards.
+
+    Without the thread, it commits when asked to, or when a change finds that overdue.
+    """
 
     def __init__(
         self,
@@ -51,6 +54,7 @@ class Recorder:
         facts: Mapping[str, Any],
         options: Mapping[str, Any],
         starts_over: bool,
+        has_thread: bool = True,
     ) -> None:
         self._store, now = store, time.time()
         number = earlier.session.id + 1 if earlier else 1
@@ -71,7 +75,8 @@ class Recorder:
         if not self.commit(FIRST_COMMIT_PATIENCE_SECONDS):
             raise InputError(f"Cannot write to {store.name}: another program holds it open.")
         self._thread = threading.Thread(target=self._keep_committing, daemon=True)
-        self._thread.start()
+        if has_thread:
+            self._thread.start()
 
     # What a driver records
 
@@ -158,7 +163,8 @@ class Recorder:
 
     def close(self) -> None:
         self._closing.set()
-        self._thread.join()
+        if self._thread.ident:
+            self._thread.join()
 
     def _add(self, change: Change[LazyRow]) -> None:
         self._queue.append(change)
@@ -211,7 +217,8 @@ def _outcome_rows(parts: Iterable[Generation]) -> dict[Key, LazyRow]:
 
 
 def _generation_row(generation: Generation, totals: Totals) -> dict[Key, LazyRow]:
-    values = generation.outcomes["values"][generation.ranking, 0]
+    ranking, outcomes = generation.ranking, generation.outcomes
+    values = outcomes["values"][ranking[outcomes["status"][ranking] != Status.STOPPED], 0]
     leader, median = values[[0, len(values) // 2]].tolist() if len(values) else (None, None)
     # Packed here, since the thread would wait for the GIL after each call to zlib.
     row = (

@@ -2,9 +2,10 @@
 
 import io
 import json
+import math
 import shlex
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,16 @@ from evolve.arrays import Arrays, Floats
 from evolve.errors import InputError
 from evolve.evaluation import Worker
 from evolve.figures import Figures, TextTable
-from evolve.ga.results import Generation, Metrics, Note, Outcomes, Status, Totals, outcome_type
+from evolve.ga.results import (
+    Generation,
+    Metrics,
+    Note,
+    Outcomes,
+    Status,
+    Totals,
+    is_evaluation,
+    outcome_type,
+)
 from evolve.ga.space import Space
 from evolve.store.base import RunStore, Session, damaged
 
@@ -84,6 +94,11 @@ class StoredRun:
         return self.totals.score_label or self.facts["layout"]["value_name"]
 
     @property
+    def objective_names(self) -> list[str]:
+        """Empty unless the user gave some."""
+        return self.facts["layout"].get("objective_names", [])
+
+    @property
     def best_genes(self) -> dict[str, Any]:
         return self.space.values(self.totals.best["row"]) if self.totals.best else {}
 
@@ -117,30 +132,42 @@ class StoredRun:
         return list(dict.fromkeys(worker.platform for worker in self.workers))
 
     @property
-    def front(self) -> list[tuple[list[float], dict[str, Any]]]:
-        return [(values, self.space.values(row)) for values, row in self.totals.front]
+    def front(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "values": values,
+                "genes": self.space.values(row),
+                **(note or {"id": None, "metrics": {}}),
+            }
+            for (values, row), note in self.totals.noted_front
+        ]
 
     def as_json(self) -> dict[str, Any]:
         best = self.totals.best
+        values = [None if math.isnan(value) else value for value in best["values"]] if best else []
         return {
             "state": self.state,
             "message": self.message,
             "generations": self.totals.generations,
             "evaluations": self.totals.evaluations,
             "failures": self.totals.failures,
+            "stopped": self.totals.stopped,
+            "imported": self.totals.imported,
+            "steps": self.totals.steps,
             "causes": self.totals.causes,
             "seconds": round(self.totals.seconds, 3),
             "value_name": self.value_name,
+            "objective_names": self.objective_names,
             "best": best
             and {
-                "value": best["values"][0],
-                "values": best["values"],
+                "value": values[0],
+                "values": values,
                 "violation": best["violation"],
                 "genes": self.best_genes,
                 "generation": best["generation"],
                 "index": best["index"],
             },
-            "front": [{"values": values, "genes": genes} for values, genes in self.front],
+            "front": self.front,
             "metrics": self.metrics,
             "usage": self.usage,
             "platforms": self.platforms,
@@ -188,7 +215,7 @@ class StoredRun:
         totals, generations, evaluations = self.snapshot.totals, 0, 0
         for generation in islice(self.generations(), totals.generations):
             generations += 1
-            evaluations += int(np.count_nonzero(generation.outcomes["status"] != Status.CACHED))
+            evaluations += int(np.count_nonzero(is_evaluation(generation.outcomes)))
             yield generation
         if (generations, evaluations) != (totals.generations, totals.evaluations):
             raise damaged(self.store.name, "some generations are missing")
@@ -201,7 +228,8 @@ class StoredRun:
     @property
     def has_success(self) -> bool:
         statuses = (outcomes["status"] for _, outcomes, _ in self.snapshot.told)
-        return self.totals.best is not None or any((own == Status.OK).any() for own in statuses)
+        is_told = any(np.isin(own, (Status.OK, Status.IMPORTED)).any() for own in statuses)
+        return self.totals.best is not None or is_told
 
     def _outcomes_and_notes(self, outcomes: bytes, notes: str) -> tuple[Outcomes, dict[int, Note]]:
         unpacked = np.frombuffer(zlib.decompress(outcomes), outcome_type(len(self.signs)))
@@ -216,6 +244,18 @@ class StoredRun:
             raise
         except (ValueError, LookupError, TypeError, zlib.error, BadZipFile) as error:
             raise damaged(self.store.name, error) from None
+
+
+def layout_of(
+    space: Space, signs: Sequence[float], value_name: str, names: Sequence[str]
+) -> dict[str, Any]:
+    """The fact `layout`: what a reader needs in place of the problem."""
+    return {
+        "genes": space.to_stored(),
+        "signs": list(signs),
+        "value_name": value_name,
+        "objective_names": list(names),
+    }
 
 
 def _arrays(blob: bytes) -> Arrays:

@@ -63,15 +63,21 @@ def main_function(genes):
     beside = open(__file__.replace("script.py", "offset.txt")).read()
     return shapes.bowl(genes) + float(open("offset.txt").read()) + float(beside)
 def closure(scale):
-    return lambda genes: scale * main_function(genes)
+    def steps(genes, directory):
+        yield from (scale * main_function(genes) + 1 / step for step in range(1, 7))
+    return steps
 genes = {"x": evolve.Float(-5, 5), "n": 7}
-for f in (main_function, closure(2), shapes.bowl):
-    options = {"evaluations": 20, "files": ["offset.txt"]}
-    assert evolve.minimize(f, genes, workers=2, **options) == evolve.minimize(f, genes, **options)
+evolve.minimize(closure(2), genes, evaluations=4, out="known")
+steered = {"warm_start": "known", "require": lambda genes: genes["x"] < 4}
+for f, more in ((closure(2), steered), (shapes.bowl, {})):
+    options = {"evaluations": 20, "files": ["offset.txt"], **more}
+    remote, local = (evolve.minimize(f, genes, workers=n, **options) for n in (2, None))
+    assert remote == local and remote.history == local.history
+    assert ("stopped" in remote.history["status"]) == bool(more)
 """)
     cluster.start(HEAD)
     solver = '["./solver", "{x}"]'
-    settings = "kind=command", "objective=none", f"command={solver}"
+    settings = "kind=command", "objective=none", "progress=.+", f"command={solver}"
     options = [f"--set=problem.{setting}" for setting in settings]
     with cluster.driver(
         "run", config, "--out", "run", "--set=stop.generations=2", *options

@@ -174,7 +174,7 @@ def test_the_front_is_exactly_the_undominated_part_of_the_history():
         p for p in feasible if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in feasible)
     ]
     assert [tuple(point.values) for point in result.front] == sorted(front)
-    assert status("run")["front"] == [point._asdict() for point in result.front]
+    assert status("run")["front"] == [point._asdict() | vars(point) for point in result.front]
     x, y = np.array([[p.genes["x"], p.genes["y"]] for p in result.front]).T
     assert np.median(abs(y)) < 0.05 and x.min() < 0.05 and 1.45 < x.max() <= 1.5
     assert Path("run/front.png").exists()

@@ -24,6 +24,7 @@ def arguments(config, *settings):
     return [CONFIGS / config, *(word for setting in settings for word in ("--set", setting))]
 
 
+STEPPING = "echo $0 $1 > made; for step in 1 2 3 4 5 6; do echo at $0; done"
 KINDS = {
     "wavelet": Kind(
         arguments(
@@ -71,6 +72,20 @@ KINDS = {
         kills=4,
         kills_in_finish=0,
     ),
+    "generator": Kind(
+        arguments(
+            "function.toml",
+            f"problem.objective={ROOT}/tests/objectives.py:cooling",
+            f"problem.require={ROOT}/tests/objectives.py:has_odd_fins",
+            f"problem.warm_start={ROOT}/tests/search/known.csv",
+            "ga.overlap=1",
+            "stop.evaluations=100",
+            "evaluation.timeout=none",
+        ),
+        delay=0.1,
+        kills=3,
+        kills_in_finish=0,
+    ),
     "vectorised": Kind(
         arguments(
             "function.toml",
@@ -89,8 +104,8 @@ KINDS = {
     "command": Kind(
         arguments(
             "command.toml",
-            "problem.command="
-            + json.dumps(["sh", "-c", "echo $0 $1 > made; echo $0", "{angle}", "{seed}"]),
+            "problem.command=" + json.dumps(["sh", "-c", STEPPING, "{angle}", "{seed}"]),
+            "problem.progress=at (.*)",
             "stop.evaluations=100",
             "evaluation.timeout=none",
         ),

@@ -105,12 +105,26 @@ class DynamicRate:
             rate = schedule.step(train_one_epoch(rate))
 
     `first_error` is the untrained model's largest absolute error, and `step` takes the epoch's sum
-    of absolute errors.
+    of absolute errors. A schedule run's genes can be passed as they are, with `**result.genes`. Its
+    `momentum` is only kept as an attribute, for the trainer to use.
     """
 
     def __init__(
-        self, beta: float, P: int, Q: int, K: float, first_error: float, seed: int = 0
+        self,
+        beta: float,
+        P: int,
+        Q: int,
+        K: float,
+        first_error: float,
+        seed: int = 0,
+        schedule: str = "dynamic",
+        momentum: float = 0.0,
     ) -> None:
+        if schedule != "dynamic":
+            raise ValueError(
+                f"These are the constants of the schedule {schedule!r}, not 'dynamic'."
+            )
+        self.momentum = momentum
         if not (0 < beta < 1 and 0 < P <= Q and 0 < K < math.inf):
             raise ValueError("The constants must have 0 < beta < 1, 0 < P <= Q and K > 0.")
         if not 0 < first_error < math.inf or seed < 0:
