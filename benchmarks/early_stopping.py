@@ -27,9 +27,9 @@ BUDGETS = 10, 20, 50, 100
 PRUNERS = {"none": "NopPruner", "median": "MedianPruner", "Hyperband": "HyperbandPruner"}
 PRUNERS["halving"] = "SuccessiveHalvingPruner"
 # By tuner: its seeds, and its largest budget.
-TUNERS = {"evolve": (10, 100), "evolve, no stopping": (10, 100)}
-TUNERS |= {f"tpe, {pruner}": (3, 50) for pruner in PRUNERS}
-TUNERS |= {"gp, none": (1, 50), "gp, halving": (1, 20), "evolve's sampler, median": (3, 50)}
+TUNERS = {"evolve": (8, 100), "evolve, no stopping": (8, 100)}
+TUNERS |= {f"tpe, {pruner}": (2, 50) for pruner in PRUNERS}
+TUNERS |= {"gp, none": (1, 50), "evolve's sampler, median": (2, 50)}
 
 
 class Task:

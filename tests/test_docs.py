@@ -35,6 +35,8 @@ def quick_commands(page):
 
 @pytest.mark.parametrize("page", [*filter(quick_commands, PAGES)], ids=lambda page: page.name)
 def test_the_quick_commands_run_as_written(page):
+    if page.stem == "solver-tutorial" and not shutil.which("ngspice"):
+        pytest.skip("needs ngspice")
     Path("configs").symlink_to(CONFIGS)
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for command in quick_commands(page):

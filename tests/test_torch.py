@@ -1,8 +1,10 @@
 import json
+import runpy
 
 import pytest
 
 import evolve
+from tests.support import CONFIGS
 
 torch = pytest.importorskip("torch", reason='needs the extra "torch"')
 
@@ -31,3 +33,9 @@ def test_it_follows_the_dynamic_rate_in_every_group_and_through_a_checkpoint():
 def test_without_beta_it_starts_at_the_optimizers_rates():
     scheduler = evolve.torch.DynamicLR(optimizer(), P=2, Q=3, K=0.5)
     assert scheduler.get_last_lr() == pytest.approx([0.1, 0.01])
+
+
+def test_the_example_tunes_the_constants():
+    example = runpy.run_path(str(CONFIGS / "dynamic_lr.py"))
+    result = evolve.minimize(example["train"], example["GENES"], evaluations=15)
+    assert result.value < example["y"].var() / 10

@@ -125,7 +125,7 @@ class Adaptive(Method[AdaptiveState]):
         self, state: AdaptiveState | None, offspring: Offspring, scores: Scores
     ) -> AdaptiveState:
         children = Population.of(offspring, scores)
-        progress = self._progressed(state, children)
+        progress = self._progressed(state, children, scores.stopped)
         if state is None:
             return AdaptiveState(progress, Credit(*np.zeros((3, len(OPERATORS)))))
         learned, counts, gains, first = {}, np.zeros(len(OPERATORS)), np.zeros(len(OPERATORS)), 0
@@ -152,7 +152,7 @@ class Adaptive(Method[AdaptiveState]):
             everyone.take(part)
             for part in np.split(np.arange(len(everyone)), [len(state.progress.archive)])
         )
-        progress = Progress(archive, archive.sorted().take(slice(1)), state.progress.told)
+        progress = replace(state.progress, archive=archive, best=archive.sorted().take(slice(1)))
         differential = state.differential and replace(state.differential, population=members)
         return replace(state, progress=progress, differential=differential)
 
@@ -193,7 +193,7 @@ class Adaptive(Method[AdaptiveState]):
     def _shares(self, state: AdaptiveState) -> Floats:
         progress, credit, usual = state.progress, state.credit, np.zeros(len(OPERATORS))
         for index, name in enumerate(OPERATORS):
-            if progress.told >= self._first_turns.get(name, np.inf):
+            if progress.spent >= self._first_turns.get(name, np.inf):
                 usual[index] = self._operators[name].usual_share(getattr(state, name), progress)
         success = credit.rewards / (credit.evaluations + 10)
         weights = usual + EARNED_WEIGHT * success * (usual > 0)
@@ -213,7 +213,9 @@ class Adaptive(Method[AdaptiveState]):
             due = np.maximum(due, credit.due[counts > 0].min())
         return Credit(rewards, kept * credit.evaluations + counts, due, usual)
 
-    def _progressed(self, state: AdaptiveState | None, children: Population) -> Progress:
+    def _progressed(
+        self, state: AdaptiveState | None, children: Population, stopped: int
+    ) -> Progress:
         told, order = (
             len(children) + (state.progress.told if state else 0),
             best_first(children.scores),
@@ -229,7 +231,7 @@ class Adaptive(Method[AdaptiveState]):
         archive = state.progress.archive.followed_by(kept) if state else kept
         if not keeps_everyone:
             archive = archive.take(best_first(archive.scores)[:LATER_ARCHIVE])
-        return Progress(archive, best, told)
+        return Progress(archive, best, told, stopped + (state.progress.stopped if state else 0))
 
 
 def _gain(best: Population, children: Population) -> float:

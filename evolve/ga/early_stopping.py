@@ -15,8 +15,9 @@ import numpy as np
 from evolve.arrays import Floats, Indices
 from evolve.ga.results import Generation, Note, Status
 
-LEADERS, RECENT = 3, 20  # finished curves that set the cutoffs, and the usual later gain
-CHECKED_SHARES = 1 / 18, 1 / 6, 1 / 2  # of the leaders' steps
+# Chosen with `benchmarks.early_stopping --development`.
+LEADERS, RECENT = 4, 20  # finished curves that set the cutoffs, and the usual later gain
+CHECKED_SHARES = 1 / 10, 1 / 4, 1 / 2  # of the leaders' steps
 FIRST_CHECKED_STEP = 2
 
 

@@ -218,9 +218,12 @@ class Engine:
         assert len(generation.rows) == len(oldest.individuals.rows), "some are still pending"
         # Until something succeeds there is nothing to breed from, so the method samples afresh.
         if self.state is not None or len(generation.ranking):
-            self.state = self._method.tell(
-                self.state, oldest.offspring, oldest.with_refused(generation.scores)
-            )
+            scores = oldest.with_refused(generation.scores)
+            if oldest.terms.cutoffs:
+                scores = scores._replace(
+                    stopped=int((generation.outcomes["status"] == Status.STOPPED).sum())
+                )
+            self.state = self._method.tell(self.state, oldest.offspring, scores)
         best = self._method.best(self.state, generation, self.totals.best)
         self.totals = self.totals.including(generation, best, is_closed=True)
         self._finalists = self._finalists_with([generation])

@@ -22,6 +22,12 @@ class Progress:
     archive: Population  # everyone in the order told, while an operator wants that; later the best
     best: Population  # one individual
     told: int
+    stopped: int = 0  # of those, early
+
+    @property
+    def spent(self) -> float:
+        """About what they cost, in whole evaluations."""
+        return max(self.told - self.stopped, self.told / 3)
 
 
 @dataclass(frozen=True)

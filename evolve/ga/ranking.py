@@ -13,6 +13,7 @@ class Scores(NamedTuple):
     costs: Floats  # individuals, objectives
     violations: Floats
     constraints: Floats | None = None  # individuals, constraints; where they are known
+    stopped: int = 0  # how many of the costs are estimates, for individuals that were stopped early
 
     def take(self, indices: Indices | slice) -> "Scores":
         constraints = None if self.constraints is None else self.constraints[indices]

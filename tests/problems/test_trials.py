@@ -46,7 +46,7 @@ def test_losing_trials_stop_show_what_was_measured_and_clean_up(sign):
     for row in found:
         genes, steps = {name: float(row[name]) for name in "xy"}, int(row["steps"])
         assert float(row["value"]) == sign * loss(genes, steps)
-        assert (row["status"], steps) in [("ok", 36), *(("stopped", n) for n in (2, 6, 18))]
+        assert (row["status"], steps) in [("ok", 36), *(("stopped", n) for n in (4, 9, 18))]
     stopped = sum(row["status"] == "stopped" for row in found)
     assert 10 < stopped == status("run")["stopped"] and len(ended) == result.evaluations == 60
     assert result.value == sign * loss(result.genes, 36) and sign * result.value < 0.5
@@ -90,11 +90,11 @@ def test_a_generator_may_return_its_answer_or_diverge():
 
 
 def test_a_losing_command_is_killed_and_has_the_history_of_a_generator():
-    # After its second step, it would wait for ever if nothing killed it there.
+    # After its fourth step, it would wait for ever if nothing killed it there.
     Path("train.sh").write_text("""
         for step in $(seq 36); do
             echo "step $step loss $(($1 * 100 + 36 - step))"
-            if [ $step = 2 ] && [ $1 -gt 70 ] && [ -e "$2" ]; then sleep 1000; fi
+            if [ $step = 4 ] && [ $1 -gt 70 ] && [ -e "$2" ]; then sleep 1000; fi
         done""")
     problem = {"kind": "command", "command": ["sh", "train.sh", "{n}", str(Path("hang").resolve())]}
     genes = {"n": {"type": "int", "low": 0, "high": 99}, "m": {"type": "int", "low": 0, "high": 99}}
