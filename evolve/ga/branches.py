@@ -17,12 +17,6 @@ def is_in_branch(space: Space, genotypes: Floats, member: Floats) -> Flags:
     return (np.isnan(space.decode(genotypes)) == np.isnan(space.decode(member))).all(axis=1)
 
 
-def leading_branches(space: Space, ranked: Floats) -> Floats:
-    """The best genotype of each branch, the best first."""
-    leaders = np.unique(np.isnan(space.decode(ranked)), axis=0, return_index=True)[1]
-    return ranked[np.sort(leaders)]
-
-
 def neglected_branch(space: Space, ranked: Floats, pending: Floats) -> Floats | None:
     """The best genotype of the branch, other than the leading one, that is owed the most."""
     if not space.has_conditions or not len(ranked):

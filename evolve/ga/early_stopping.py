@@ -1,8 +1,10 @@
 """Stopping a trial that is clearly losing, judged by the curves of the trials that finished.
 
 Eager rules lose in the long run, because slow starters often win. So a trial is stopped only at a
-few steps, and only if it is behind every one of the best finished curves there. The cutoffs are
-worked out when a generation is bred and travel with it, so a worker needs no word from the driver.
+few steps, and only if it is behind every one of the best finished curves there. Later in a
+search, it must also be so far behind that no gain seen lately would make it the best. The cutoffs
+are worked out when a generation is bred, and travel with it, so a worker needs no word from the
+driver.
 """
 
 import math
@@ -16,9 +18,10 @@ from evolve.arrays import Floats, Indices
 from evolve.ga.results import Generation, Note, Status
 
 # Chosen with `benchmarks.early_stopping --development`.
-LEADERS, RECENT = 4, 20  # finished curves that set the cutoffs, and the usual later gain
+LEADERS, RECENT = 4, 60  # finished curves that set the cutoffs, and the usual later gain
 CHECKED_SHARES = 1 / 10, 1 / 4, 1 / 2  # of the leaders' steps
 FIRST_CHECKED_STEP = 2
+PATIENT_FROM = 20  # finished curves
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,12 @@ class FinishedCurves:
         steps = np.unique(np.round(length * np.array(CHECKED_SHARES)).astype(np.intp))
         steps = steps[steps >= FIRST_CHECKED_STEP]
         limits = np.max([leader.at(steps) for leader in self._leaders], axis=0)
-        gains = np.median([own.at(steps) - own.cost for own in self._recent], axis=0)
+        gains = np.array([own.at(steps) - own.cost for own in self._recent])
+        if len(gains) >= PATIENT_FROM:
+            largest = np.where(np.isfinite(gains), gains, 0).max(axis=0)
+            limits = np.maximum(limits, self._leaders[0].cost + largest)
         floor = math.nextafter(self._leaders[-1].cost, math.inf)
-        return Cutoffs(steps, limits, gains, floor)
+        return Cutoffs(steps, limits, np.median(gains, axis=0), floor)
 
 
 def costs_along(note: Note, sign: float) -> Floats:

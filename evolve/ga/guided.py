@@ -19,7 +19,7 @@ import numpy as np
 from numpy.random import Generator
 
 from evolve.arrays import Flags, Floats, Indices
-from evolve.ga.branches import is_in_branch, leading_branches, neglected_branch
+from evolve.ga.branches import is_in_branch, neglected_branch
 from evolve.ga.gaussian_process import (
     GaussianProcess,
     Kernel,
@@ -141,8 +141,6 @@ class Guided(Operator[GuidedState, GuidedChildren]):
             return 0.0
         if progress.spent < self.head_start or self._neglected(progress.archive) is not None:
             return 10.0
-        if self._has_branches and self._has_stalled(progress.archive):
-            return 10.0
         return 0.1 if progress.told < MOST_EVALUATIONS else 0.0
 
     def breed(self, state: GuidedState | None, turn: Turn) -> GuidedChildren | None:
@@ -184,16 +182,13 @@ class Guided(Operator[GuidedState, GuidedChildren]):
             return _Focus(scored.take(survivors(scored.scores, GLOBAL_POINTS)), known, doubt)
         has_stalled = self._has_stalled(archive)
         if turn.progress.spent >= self.head_start or (has_stalled and phase != 1):
-            leader, doubt = self._neglected(archive, turn.context.pending), 1.0
-            if leader is None and self._has_branches and has_stalled:
-                leaders = leading_branches(self._spec.space, scored.genotypes)
-                leader, doubt = leaders[[phase % len(leaders)]], STALLED_DOUBT
+            leader = self._neglected(archive, turn.context.pending)
             if leader is not None:
                 known = known.take(
                     np.flatnonzero(is_in_branch(self._spec.space, known.genotypes, leader))
                 )
                 scored = known.take(np.flatnonzero(np.isfinite(known.violations)))
-                return _Focus(scored.take(slice(GLOBAL_POINTS)), known, doubt, is_branch=True)
+                return _Focus(scored.take(slice(GLOBAL_POINTS)), known, is_branch=True)
         size = max(15, LOCAL_POINTS_PER_GENE * self._axes.free)
         if (phase == 1 if has_stalled else phase > 0) and len(scored) >= 2 * size:
             nearest = self._nearest(scored, state.whole, size)
