@@ -12,6 +12,7 @@ OTHERS = [
     "table_scale",
     "commands",
     "engine_speed",
+    "many_trials",
     "ray_throughput",
     "wavelet_speed",
     "ray_scaling",

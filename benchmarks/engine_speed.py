@@ -40,6 +40,10 @@ def run_evolve(out=None, evaluations=EVALUATIONS):
     ).value
 
 
+def run_evolve_again():
+    return run_evolve()
+
+
 def run_evolve_with_pictures():
     with tempfile.TemporaryDirectory() as directory:
         return run_evolve(directory)
@@ -131,7 +135,14 @@ def scale_rows():
 def main():
     use_one_core()
     rows = []
-    for run in (run_evolve, run_evolve_with_pictures, run_deap, run_pygad, run_pymoo):
+    for run in (
+        run_evolve,
+        run_evolve_again,
+        run_evolve_with_pictures,
+        run_deap,
+        run_pygad,
+        run_pymoo,
+    ):
         calls.clear()
         started = time.perf_counter()
         best = run()
