@@ -77,6 +77,7 @@ class Search:
         self._recorder.save_totals(replace(self._engine.totals, seconds=self._seconds), self.shown)
         if self.shown.best is None:
             raise self._nothing_succeeded(self._engine.told(self._engine.totals.generations))
+        self._files.tidy(self.shown, self._engine.totals.generations + len(self.shown_open))
         return reason
 
     def show_open_generations(self, budget: float, count: int | None = None) -> None:
@@ -133,7 +134,7 @@ class Search:
         del self._waiting[number], self._submitted[number]
         self.shown, self.shown_open = replace(self._engine.totals, seconds=self._seconds), []
         self._recorder.save_closed(generation, self.shown, self._engine.state)
-        self._files.tidy(self.shown)
+        self._files.tidy(self.shown, self.shown.generations)
         if not self._has_success:
             self._first_cause = self._first_cause or next(_causes(generation), None)
             if not self._is_worth_looking():

@@ -66,12 +66,12 @@ class TrialFiles:
                 self.write(id_of(number, position), packed)
                 self._remove([id_of(number, int(leader[-1]))] if leader else ())
 
-    def tidy(self, closed: Totals) -> None:
-        """Remove those of the closed generations that are no longer among the best."""
-        self._leaders.pop(closed.generations - 1, None)
+    def tidy(self, shown: Totals, generations: int) -> None:
+        """Remove those that are not among the best, of the first so many generations."""
+        self._leaders.pop(generations - 1, None)
         if self._keep == "best" and self._held:
-            beaten = self._held - _best_ids(closed)
-            self._remove([name for name in beaten if _generation_of(name) < closed.generations])
+            beaten = self._held - _best_ids(shown)
+            self._remove([name for name in beaten if _generation_of(name) < generations])
 
     def of(self, best: Best) -> dict[str, bytes]:
         return self._store.read_folder(

@@ -8,6 +8,7 @@ of those are moved to the nearest place in the new space, and evaluated first.
 import json
 import logging
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -68,7 +69,8 @@ def load_warm_start(settings: ObjectiveSettings, spec: ProblemSpec, seed: int) -
         known = nsmallest(MOST_KNOWN, found, key=lambda own: _rank(own, spec.signs))
     if not any(own.genes.keys() & space.genes.keys() for own in known):
         raise InputError(f"problem.warm_start: {source} has no results for any of these genes.")
-    rows, is_exact = map(np.array, zip(*(_placed(own.genes, space) for own in known), strict=True))
+    placed, misfits = zip(*(_placed(own.genes, space) for own in known), strict=True)
+    rows, is_exact = np.array(placed), np.array([not names for names in misfits])
     is_usable = is_allowed(spec, rows)
     imported = np.flatnonzero(is_exact & is_usable)
     promising = np.flatnonzero(is_usable)[: 4 * MOST_MOVED]
@@ -79,12 +81,13 @@ def load_warm_start(settings: ObjectiveSettings, spec: ProblemSpec, seed: int) -
     if (missing := min(axes.free + 2, LEAST_FIRST) - len(imported) - len(first_rows)) > 0:
         drawn = space.decode(axes.sample(missing, generator(seed, Stream.BREEDING, 0)))
         first_rows = np.vstack([first_rows, drawn[is_allowed(spec, drawn)]])
-    misfits = len(known) - len(imported)
-    log.info(
-        f"Imported {len(imported):,} results from {source}."
-        + f" {misfits:,} more do not fit these genes; {len(moved)} of those are tried anew."
-        * bool(misfits)
-    )
+    log.info(f"Imported {len(imported):,} results from {source}.")
+    if names := sorted(set().union(*misfits)):
+        log.warning(
+            f"{np.count_nonzero(~is_exact):,} of {len(known):,} known results were not imported, "
+            f"since they do not fit these genes in: {', '.join(map(repr, names[:10]))}. "
+            f"{len(moved)} of the best are moved into range, and evaluated first."
+        )
     values = np.reshape([known[i].values for i in imported], (-1, spec.objectives))
     violations = np.array([known[i].violation for i in imported])
     results = Results(values, violations, {n: known[i].note for n, i in enumerate(imported)})
@@ -96,8 +99,8 @@ def _rank(known: _Known, signs: Sequence[float]) -> tuple[float, float]:
     return known.violation, math.inf if math.isnan(cost) else cost
 
 
-def _placed(genes: dict[str, Any], space: Space) -> tuple[Floats, bool]:
-    """The row nearest to these genes, and whether it has just those."""
+def _placed(genes: dict[str, Any], space: Space) -> tuple[Floats, set[str]]:
+    """The row nearest to these genes, and the names of any in which it differs."""
     nearest, moved = {}, set()
     for name, gene in space.plain_genes.items():
         try:
@@ -108,7 +111,7 @@ def _placed(genes: dict[str, Any], space: Space) -> tuple[Floats, bool]:
             moved.add(name)
     row = space.encode([nearest])[1][0]
     active = space.values(row).keys()
-    return row, active == genes.keys() and not moved & active
+    return row, (active ^ genes.keys()) | (moved & active)
 
 
 def _own_value(gene: PlainGene, stored: Any) -> Any:
@@ -191,7 +194,7 @@ def _from_table(source: Path, settings: ObjectiveSettings, space: Space) -> Iter
             columns[name] = column
     pinned = {n: _nearest_value(g, None) for n, g in space.plain_genes.items() if g.count == 1}
     for row in range(table.rows):
-        is_scored = not status or status.cells[row] not in ("stopped", "failed", "cached")
+        is_scored = not status or status.cells[row].lower() not in ("stopped", "failed", "cached")
         metrics: dict[str, Any] = {name: float(own[row]) for name, own in bounded.items()}
         excesses = _excesses(form.bounds, metrics)
         if not is_scored or excesses is None or not np.isfinite(values[row]).all():
@@ -214,9 +217,8 @@ def _optional(table: Table, name: str) -> Column | None:
 
 def _cell(column: Column, row: int, gene: PlainGene) -> Any:
     text = str(column.cells[row]).strip()
-    named = [
-        name for name in gene.names if text.casefold() in (str(name).casefold(), json.dumps(name))
-    ]
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    named = [name for name in gene.names if folded in (str(name).casefold(), json.dumps(name))]
     if isinstance(gene, Choice) and named:
         return text if text in named else named[0]
     if column.values is None or isinstance(gene, Permutation):

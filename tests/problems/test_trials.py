@@ -152,7 +152,7 @@ def test_the_whole_front_has_its_files_ids_and_metrics():
         }
 
     direction = {"mass": "minimize", "span": "Maximize"}
-    result = evolve.minimize(two, SQUARE, direction=direction, generations=12, out="run")
+    result = evolve.minimize(two, SQUARE, direction=direction, evaluations=31, out="run")
     assert {path.name for path in Path("run/trials").iterdir()} == {p.id for p in result.front}
     for point in result.front:
         (_, span), genes = point
