@@ -95,7 +95,7 @@ class _Search:
     """An Optimizer for one study and one space. It learns of results only from the study."""
 
     def __init__(self, study: Study, space: dict[str, BaseDistribution], seed: int) -> None:
-        self._name, self._space = study.study_name, space
+        self._study, self._space = _identity(study), space
         self._genes = {name: gene for name, own in space.items() if (gene := _gene(own))}
         directions = [direction.name.lower() for direction in study.directions]
         self._optimizer = Optimizer(self._genes, seed=seed, direction=directions)
@@ -106,7 +106,7 @@ class _Search:
 
     def serves(self, study: Study, space: dict[str, BaseDistribution], number: int) -> bool:
         is_held_up = number - min(self._running, default=number) > LONGEST_WAIT + len(self._running)
-        return (study.study_name, space) == (self._name, self._space) and not is_held_up
+        return (_identity(study), space) == (self._study, self._space) and not is_held_up
 
     def ask(self, study: Study, number: int) -> dict[str, Any]:
         self._catch_up(study)
@@ -141,6 +141,12 @@ class _Search:
                 except ValueError:
                     return None
         return genes
+
+
+def _identity(study: Study) -> object:
+    """Studies in different storages may have the same name."""
+    first = study.get_trials(deepcopy=False)[:1]
+    return study.study_name, study.directions, [trial.datetime_start for trial in first]
 
 
 def _gene(distribution: BaseDistribution) -> PlainGene | None:

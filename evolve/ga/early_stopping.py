@@ -9,6 +9,7 @@ driver.
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from evolve.ga.results import Generation, Note, Status
 LEADERS, RECENT = 4, 60  # finished curves that set the cutoffs, and the usual later gain
 CHECKED_SHARES = 1 / 10, 1 / 4, 1 / 2  # of the leaders' steps
 FIRST_CHECKED_STEP = 2
+LEAST_AGREEMENT = 0.5  # Kendall's tau between the last steps and the scores
 PATIENT_FROM = 20  # finished curves
 
 
@@ -43,6 +45,7 @@ class Cutoffs:
 
 class _Finished(NamedTuple):
     cost: float
+    last: float  # the cost at its last step, which differs if it had another answer
     lowest: Floats  # so far, at each step
 
     def at(self, steps: Indices) -> Floats:
@@ -63,12 +66,16 @@ class FinishedCurves:
         for index in np.flatnonzero(is_finished & (generation.scores.violations == 0)):
             note = generation.notes.get(int(generation.outcomes["position"][index]), {})
             if note.get("curve"):
-                lowest = np.minimum.accumulate(costs_along(note, generation.signs[0]))
-                self._recent.append(own := _Finished(generation.scores.costs[index, 0], lowest))
+                costs = costs_along(note, generation.signs[0])
+                self._recent.append(
+                    own := _Finished(
+                        generation.scores.costs[index, 0], costs[-1], np.minimum.accumulate(costs)
+                    )
+                )
                 self._leaders = sorted([*self._leaders, own], key=lambda one: one.cost)[:LEADERS]
 
     def cutoffs(self) -> Cutoffs | None:
-        if len(self._leaders) < LEADERS:
+        if len(self._leaders) < LEADERS or not self._steps_foretell_scores():
             return None
         length = np.median([len(leader.lowest) for leader in self._leaders])
         steps = np.unique(np.round(length * np.array(CHECKED_SHARES)).astype(np.intp))
@@ -80,6 +87,16 @@ class FinishedCurves:
             limits = np.maximum(limits, self._leaders[0].cost + largest)
         floor = math.nextafter(self._leaders[-1].cost, math.inf)
         return Cutoffs(steps, limits, np.median(gains, axis=0), floor)
+
+    def _steps_foretell_scores(self) -> bool:
+        """They may not: steps may report a loss, while an accuracy is maximised."""
+        lasts, costs = np.array([(own.last, own.cost) for own in self._recent]).T
+        ours, theirs = ((own > own[:, None]) * 1 - (own < own[:, None]) for own in (lasts, costs))
+        return bool((ours * theirs).sum() >= LEAST_AGREEMENT * np.count_nonzero(theirs))
+
+
+def last_measured(curve: Sequence[float | None]) -> float | None:
+    return next((value for value in reversed(curve) if value is not None), None)
 
 
 def costs_along(note: Note, sign: float) -> Floats:

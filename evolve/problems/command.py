@@ -100,6 +100,13 @@ class CommandSettings(ObjectiveSettings):
             found.pop(results, None)  # a stale one must never be read
         return found
 
+    @property
+    def is_scored_by_last_step(self) -> bool:
+        """Not if the objective has a name that `progress` lacks, since that is another quantity."""
+        form, progress = self.answer_format, (self.progress or "").lower()
+        is_same = form.objectives == 1 and all(name.lower() in progress for name in form.names)
+        return bool(progress) and is_same and not self.results
+
     def template_files(self) -> dict[str, Path]:
         return self._files_listed_in("templates", self.templates)
 
@@ -278,9 +285,8 @@ class CommandProblem(ObjectiveProblem):
         self, stdout: bytes, scratch: Path, curve: Curve, genes: dict[str, Any], label: str | None
     ) -> Results:
         settings, form = self._settings, self._form
-        last_step = curve.values[-1] if curve.values and curve.values[-1] is not None else math.nan
         if curve.is_stopped:
-            return read_answer(last_step, form._replace(bounds=()))
+            return curve.stopped_results()
         if settings.results:
             if not (scratch / settings.results).is_file():
                 raise Failure(f"The command wrote no {settings.results}.")
@@ -290,10 +296,10 @@ class CommandProblem(ObjectiveProblem):
             score = score_by_pattern(output, settings.pattern)
         elif (form.names or settings.results) and (answer := json_answer(output)):
             score = Score(answer, None)
-        elif settings.progress and not settings.results and form.objectives == 1:
+        elif settings.is_scored_by_last_step:
             if not curve.values:
                 raise Failure("The command printed no step for problem.progress.")
-            score = Score(last_step, None)
+            score = Score(math.nan if curve.values[-1] is None else curve.values[-1], None)
         elif form.names:
             score = Score(named_outputs(output, form.names), None)
         else:

@@ -188,10 +188,17 @@ class FunctionProblem(ObjectiveProblem):
         try:
             while not curve.is_stopped:
                 answer = next(steps)
-                curve.add(float(read_answer(answer, form).values[0, 0]))
+                is_blank = isinstance(answer, Mapping) and not answer.keys() & {
+                    "value",
+                    *form.names,
+                }
+                value = (
+                    np.nan if answer is None or is_blank else read_answer(answer, form).values[0, 0]
+                )
+                curve.add(float(value))
         except StopIteration as end:
-            answer, form = answer if end.value is None else end.value, self._form
-        results = read_answer(answer, form)
+            answer = answer if end.value is None else end.value
+        results = curve.stopped_results() if curve.is_stopped else read_answer(answer, self._form)
         curve.add_to(results)
         return results
 

@@ -6,8 +6,10 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from evolve.evaluation import Failure
-from evolve.ga.early_stopping import Cutoffs
+import numpy as np
+
+from evolve.evaluation import NOT_FINITE, Failure
+from evolve.ga.early_stopping import Cutoffs, last_measured
 from evolve.ga.results import Results
 
 GENES_FILE = "genes.json"
@@ -34,10 +36,13 @@ class Curve:
 
     def add_to(self, results: Results) -> None:
         if self.values:
-            note = results.notes.setdefault(0, {})
-            note["curve"] = self.values
-            if self.is_stopped and self.values[-1] is not None:
-                note["is_stopped"] = True
+            results.notes.setdefault(0, {})["curve"] = self.values
+
+    def stopped_results(self) -> Results:
+        """With the last finite value. A trial that never had one has failed."""
+        if (value := last_measured(self.values)) is None:
+            return Results.failure(1, f"The objective's every step was nan{NOT_FINITE}")
+        return Results(np.array([[value]]), notes={0: {"is_stopped": True}})
 
 
 def zip_files(folder: Path, given: Mapping[Path, int], printed: Mapping[str, bytes]) -> bytes:

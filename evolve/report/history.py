@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evolve.arrays import Floats
+from evolve.ga.early_stopping import last_measured
 from evolve.ga.genes import Float, PlainGene
 from evolve.ga.results import Note, Status
 from evolve.store.run import Page, StoredRun
@@ -21,11 +22,11 @@ class ShownPage(NamedTuple):
 
     @property
     def violations(self) -> Floats:
-        """NaN for a failure."""
+        """NaN for a failure, and for a trial that was stopped before it could say."""
         outcomes = self.page.outcomes
-        has_failed = np.isnan(self.values[:, 0]) & ~(outcomes["violation"] > 0)
-        has_failed |= outcomes["status"] == Status.FAILED
-        return np.where(has_failed, np.nan, outcomes["violation"])
+        is_unknown = np.isnan(self.values[:, 0]) & ~(outcomes["violation"] > 0)
+        is_unknown |= np.isin(outcomes["status"], (Status.FAILED, Status.STOPPED))
+        return np.where(is_unknown, np.nan, outcomes["violation"])
 
     @property
     def statuses(self) -> list[str]:
@@ -55,7 +56,7 @@ def shown_pages(run: StoredRun) -> Iterator[ShownPage]:
                 recurring[key] = notes[row]
         for row, note in enumerate(notes):
             if note.get("is_stopped"):
-                values[row] = note["curve"][-1]
+                values[row] = last_measured(note["curve"])
         yield ShownPage(page, notes, values)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from evolve.errors import InputError
+from evolve.ga.early_stopping import last_measured
 from evolve.ga.results import Generation, Status, id_of
 from evolve.report.history import STATUS_NAMES
 from evolve.report.summary import printable, short
@@ -35,7 +36,9 @@ def find_individual(run: StoredRun, name: str) -> dict[str, Any]:
     generation, index = _evaluation_of(run, generation, int(found[0]))
     outcome = generation.outcomes[index]
     note = generation.notes.get(int(outcome["position"]), {})
-    values = note["curve"][-1:] if note.get("is_stopped") else outcome["values"].tolist()
+    values = (
+        [last_measured(note["curve"])] if note.get("is_stopped") else outcome["values"].tolist()
+    )
     violation, metrics = float(outcome["violation"]), note.get("metrics", {})
     if is_best and best:  # which may be a mean of several evaluations
         values, violation, metrics = [*best["values"]], best["violation"], run.metrics
@@ -45,7 +48,7 @@ def find_individual(run: StoredRun, name: str) -> dict[str, Any]:
         "status": STATUS_NAMES[outcome["status"]],
         "genes": run.space.values(generation.rows[index]),
         "values": [None if value is None or math.isnan(value) else value for value in values],
-        "violation": violation if math.isfinite(violation) else None,
+        "violation": None if "cause" in note or "is_stopped" in note else violation,
         "metrics": metrics,
         **{key: note.get(key) for key in ("curve", "cause", "origin", "log")},
         "files": _folder_of(run, own_id),

@@ -76,7 +76,7 @@ def front_table(run: StoredRun) -> TextTable:
     for point in (front[i] for i in shown):
         listed = " ".join(f"{name}={short(value)}" for name, value in point["genes"].items())
         shortened = textwrap.shorten(listed, 70, placeholder=" ...")
-        rows.append([point["id"] or "", *map(short, point["values"]), shortened])
+        rows.append([point.get("id", ""), *map(short, point["values"]), shortened])
     return rows
 
 

@@ -86,6 +86,8 @@ def minimize(
     """
     settings |= {"evaluations": evaluations, "seconds": seconds, "timeout": timeout}
     settings |= {"direction": direction, "noisy": noisy, "start": start, "require": require}
+    if hasattr(warm_start, "columns"):
+        raise InputError("warm_start takes a path. Save the data frame as CSV, and give that file.")
     settings |= {"warm_start": warm_start, "early_stopping": early_stopping, "keep": keep}
     sections = in_sections({**settings, "vectorized": vectorized, "population": population})
     sections["problem"] = {

@@ -105,7 +105,7 @@ class _Session:
         known = load_warm_start(config.problem, engine.spec, config.seed)
         if len(known.rows):
             imported = engine.tell_unasked(known.rows, known.results)
-            self._verifier.before_importing(imported, known.source, known.is_rounded)
+            self._verifier.before_importing(imported, known)
         if len(known.first_rows):
             engine.ask_for(known.first_rows)
         return known.source

@@ -101,7 +101,9 @@ class Optimizer:
         if len(answers) != (count := len(self._asked.rows) if self._asked else 0):
             raise InputError(f"tell takes one answer for each of the {count} asked.")
         if self._asked:
-            self._tell(self._asked, answers)
+            self._tell(
+                self._asked, Results.join([self._read(own, is_strict=False) for own in answers])
+            )
 
     def ask_one(self) -> Trial | None:
         """A new individual, however many are still untold. None if there is none for now.
@@ -133,10 +135,13 @@ class Optimizer:
             own := self._handed_out.get(name) or self._pending(name)
         ):
             raise InputError(f"{name!r} is no trial from ask_one that still awaits its answer.")
-        self._tell(own, [answer])
+        self._tell(own, self._read(answer, is_strict=True))
 
-    def tell_known(self, individuals: Sequence[Mapping[str, Any]], answers: Sequence[Any]) -> None:
-        """Results that it never asked for, each a dict of genes with its answer."""
+    def tell_known(self, individuals: Sequence[Mapping[str, Any]], answers: Sequence[Any]) -> int:
+        """Results that it never asked for, each a dict of genes with its answer.
+
+        Returns how many were taken: an individual that it has met before keeps its first result.
+        """
         self._refuse_if_closed()
         if len(individuals) != len(answers):
             raise InputError("tell_known takes one answer for each individual.")
@@ -145,10 +150,13 @@ class Optimizer:
         except ValueError as error:
             raise InputError(f"tell_known: {error}.") from None
         if len(rows):
-            told = self._engine.tell_unasked(rows, Results.join(list(map(self._read, answers))))
+            results = Results.join([self._read(own, is_strict=True) for own in answers])
+            told = self._engine.tell_unasked(rows, results)
             self._recorder.save_offspring(told.number, self._engine.saved_offspring(told.number))
             self._recorder.save_told(told)
             self._settle()
+            return len(told.rows)
+        return 0
 
     @property
     def result(self) -> Result:
@@ -234,10 +242,10 @@ class Optimizer:
                 )
         return None
 
-    def _tell(self, individuals: Individuals, answers: Sequence[Any]) -> None:
+    def _tell(self, individuals: Individuals, results: Results) -> None:
         self._refuse_if_closed()
         timing = Timing(self._recorder.worker_id(this_worker())) if self._is_kept else None
-        told = self._engine.tell(individuals, Results.join(list(map(self._read, answers))), timing)
+        told = self._engine.tell(individuals, results, timing)
         self._recorder.save_told(told)
         for position in individuals.positions.tolist():
             self._handed_out.pop(id_of(individuals.generation, position), None)
@@ -268,10 +276,12 @@ class Optimizer:
         if not self._close.alive:
             raise InputError("This Optimizer has been closed.")
 
-    def _read(self, answer: Any) -> Results:
+    def _read(self, answer: Any, is_strict: bool) -> Results:
         try:
             return read_answer(answer, self._form)
         except Failure as error:
+            if is_strict and answer is not None:
+                raise InputError(f"{error}\nNothing was told. For a failure, tell None.") from None
             return Results.failure(self._form.objectives, str(error))
 
 

@@ -128,6 +128,8 @@ class Recheck:
     ) -> Finding:
         """Score references again until the verdict is clear, for about `seconds` at most."""
         wanted = 2 if self.seconds <= QUICK_SECONDS else 1
+        if self._imported_tolerance:  # they are led by the best at each objective
+            wanted = max(wanted, len(self._references[0].scores) - 1)
         if is_thorough:
             wanted = max(2, int(self._tries_in(THOROUGH_SECONDS)))
         tries_left = max(2.0, self._tries_in(seconds))
@@ -221,11 +223,12 @@ class Recheck:
                 break
         return cause
 
-    def time_one(self) -> None:
-        """For references that came without a time. The result serves the next try of the first."""
+    def try_first(self) -> Results:
+        """It times references that came without a time, and serves as that one's next try."""
         started = time.monotonic()
         self._first_try = self._score(self._batch(self._references[0]))
         self._seconds = [time.monotonic() - started]
+        return self._first_try
 
     def _tries_in(self, seconds: float) -> float:
         return seconds / max(self.seconds, 1e-9)

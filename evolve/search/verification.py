@@ -19,6 +19,7 @@ from evolve.sandbox.files import digest_of
 from evolve.search.plan import Plan
 from evolve.search.recheck import FREE_SECONDS, TIME_SHARE, Finding, Recheck, Verdict
 from evolve.search.stopping import Stop, StopReason
+from evolve.search.warm_start import WarmStart
 from evolve.store.recorder import Recorder
 
 log = logging.getLogger(__name__)
@@ -108,20 +109,27 @@ class Verifier:
                 f"Mend it, and continue the run.\n{evidence}"
             )
 
-    def before_importing(self, imported: Generation, source: Path, is_rounded: bool) -> None:
+    def before_importing(self, imported: Generation, known: WarmStart) -> None:
         """Known scores are checked once. Later rechecks rest on the run's own."""
         self._state.first_generation = imported.number + 1
         self.recheck = Recheck(self._executor, self._problem.is_vectorized, imported.number + 1)
         if not self._is_enabled:
             return
-        tolerance = TABLE_TOLERANCE if is_rounded else RUN_TOLERANCE
+        tolerance = TABLE_TOLERANCE if known.is_rounded else RUN_TOLERANCE
         recheck = Recheck(self._executor, self._problem.is_vectorized, 0, tolerance)
         recheck.remember(imported)
-        recheck.time_one()
+        first = recheck.try_first()
+        count = len(first.notes.get(0, {}).get("constraints", ()))
+        if not first.causes and known.constraints not in (None, count):
+            advice = " Give the table a column `violation`." if known.is_rounded else ""
+            raise InputError(
+                f"The objective has {count} constraints, and the results in {known.source} have "
+                f"{known.constraints}, so it is not known which are feasible.{advice}"
+            )
         verdict, evidence = recheck.compare(None, FREE_SECONDS, False, self._problem.is_noisy, 0)
         if verdict not in (Verdict.SAME, Verdict.RANDOM):
             raise InputError(
-                f"The objective does not give the scores that are in {source}. {evidence}\n"
+                f"The objective does not give the scores that are in {known.source}. {evidence}\n"
                 "Start without them. To take them all the same, set evaluation.recheck = false "
                 "(recheck=False in Python)."
             )

@@ -8,6 +8,7 @@ of those are moved to the nearest place in the new space, and evaluated first.
 import json
 import logging
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -37,7 +38,9 @@ from evolve.store.run import StoredRun
 log = logging.getLogger(__name__)
 
 MOST_KNOWN = 20_000  # the best of them
+HISTORY_COLUMNS = "generation", "index", "status", "violation", "steps"
 MOST_MOVED = 5
+ITEM = re.compile(r"[^\s,\[\]'\"]+")  # of an order, as a history or a data frame writes it
 LEAST_FIRST = 12  # individuals to begin with, as without a warm start
 
 
@@ -46,15 +49,17 @@ class _Known(NamedTuple):
     values: list[float]
     violation: float
     note: Note
+    is_summed: bool  # its violation is of constraints that its note does not list
 
 
 @dataclass(frozen=True)
 class WarmStart:
     source: Path
-    rows: Floats  # of the imported, the best first
+    rows: Floats  # of the imported, led by the best at each objective
     results: Results
     first_rows: Floats  # to be evaluated before any are bred
     is_rounded: bool  # as the numbers in a table may be
+    constraints: int | None  # how many each has, or None if only their violation is known
 
 
 def load_warm_start(settings: ObjectiveSettings, spec: ProblemSpec, seed: int) -> WarmStart:
@@ -73,6 +78,10 @@ def load_warm_start(settings: ObjectiveSettings, spec: ProblemSpec, seed: int) -
     rows, is_exact = np.array(placed), np.array([not names for names in misfits])
     is_usable = is_allowed(spec, rows)
     imported = np.flatnonzero(is_exact & is_usable)
+    costs = np.array([known[i].values for i in imported]).reshape(-1, spec.objectives) * spec.signs
+    costs[[known[i].violation > 0 for i in imported]] = np.inf
+    extremes = imported[costs.argmin(axis=0)] if len(imported) else imported
+    imported = np.array([*dict.fromkeys([*extremes, *imported])], np.intp)
     promising = np.flatnonzero(is_usable)[: 4 * MOST_MOVED]
     moved = rows[promising[~is_exact[promising]][:MOST_MOVED]]
 
@@ -91,7 +100,9 @@ def load_warm_start(settings: ObjectiveSettings, spec: ProblemSpec, seed: int) -
     values = np.reshape([known[i].values for i in imported], (-1, spec.objectives))
     violations = np.array([known[i].violation for i in imported])
     results = Results(values, violations, {n: known[i].note for n, i in enumerate(imported)})
-    return WarmStart(source, rows[imported], results, first_rows, not source.is_dir())
+    counts = [len(own.note.get("constraints", ())) for own in known]
+    constraints = None if any(own.is_summed for own in known) else max(counts)
+    return WarmStart(source, rows[imported], results, first_rows, not source.is_dir(), constraints)
 
 
 def _rank(known: _Known, signs: Sequence[float]) -> tuple[float, float]:
@@ -125,7 +136,7 @@ def _own_value(gene: PlainGene, stored: Any) -> Any:
 
     if isinstance(gene, Choice):
         return option(stored)
-    return list(map(option, stored if isinstance(stored, list) else str(stored).split()))
+    return list(map(option, stored if isinstance(stored, list) else ITEM.findall(str(stored))))
 
 
 def _nearest_value(gene: PlainGene, stored: Any) -> Any:
@@ -165,7 +176,8 @@ def _from_run(source: Path, settings: ObjectiveSettings) -> Iterator[_Known]:
                 note["constraints"] = [*returned, *excesses]
                 violation = sum(max(0.0, own) for own in note["constraints"])
             if violation or not math.isnan(values[0]):
-                yield _Known(run.space.values(row), values, violation, note)
+                is_summed = run.totals.has_violations and not note.get("constraints")
+                yield _Known(run.space.values(row), values, violation, note, is_summed)
 
 
 def _excesses(bounds: Sequence[Bound], outputs: dict[str, Any]) -> list[float] | None:
@@ -192,6 +204,15 @@ def _from_table(source: Path, settings: ObjectiveSettings, space: Space) -> Iter
             if isinstance(gene, Float | Int):
                 table.numbers([column])  # which refuses text
             columns[name] = column
+    used = [*columns.values(), *map(table.column, [*(form.names or usual_names), *bounded])]
+    unused = [
+        own.name for own in table.columns if own not in used and own.name not in HISTORY_COLUMNS
+    ]
+    if unused:
+        log.warning(
+            f"These columns of {source} are no genes here: {', '.join(map(repr, unused[:10]))}. "
+            "If the scores depend on one, add it as a gene, pinned if you like."
+        )
     pinned = {n: _nearest_value(g, None) for n, g in space.plain_genes.items() if g.count == 1}
     for row in range(table.rows):
         is_scored = not status or status.cells[row].lower() not in ("stopped", "failed", "cached")
@@ -201,12 +222,10 @@ def _from_table(source: Path, settings: ObjectiveSettings, space: Space) -> Iter
             continue
         cells = {name: _cell(own, row, space.plain_genes[name]) for name, own in columns.items()}
         genes = pinned | {name: cell for name, cell in cells.items() if cell is not None}
-        total = (
-            sum(max(0.0, own) for own in excesses) if excesses else np.nan_to_num(violations[row])
-        )
+        total = max(sum(max(0.0, own) for own in excesses), float(np.nan_to_num(violations[row])))
         metrics = {name: own for name, own in metrics.items() if name not in form.names}
         note: Note = {"origin": f"row {row + 1}", "metrics": metrics, "constraints": excesses}
-        yield _Known(genes, values[row].tolist(), max(0.0, float(total)), note)
+        yield _Known(genes, values[row].tolist(), total, note, violation is not None)
 
 
 def _optional(table: Table, name: str) -> Column | None:

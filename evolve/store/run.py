@@ -137,7 +137,7 @@ class StoredRun:
             {
                 "values": values,
                 "genes": self.space.values(row),
-                **(note or {"id": None, "metrics": {}}),
+                **(note or {}),
             }
             for (values, row), note in self.totals.noted_front
         ]

@@ -111,3 +111,9 @@ def test_names_and_bounds_serve_a_vectorised_objective():
     options = {"direction": {"cost": "minimize"}, "constraints": ["gain >= 2"], "vectorized": True}
     result = evolve.minimize(objective, {"x": Float(-5, 5)}, evaluations=1500, **options)
     np.testing.assert_allclose([result.value, *result.metrics.values()], [1, 2, -3], atol=1e-2)
+
+
+def test_a_step_is_no_score_for_an_objective_of_another_name():
+    options = {"direction": {"accuracy": "maximize"}, "progress": r"loss (\S+)"}
+    result = solve("echo loss 99; echo 'accuracy = {x}'", **options)
+    assert result.value == result.genes["x"]

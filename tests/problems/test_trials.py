@@ -191,3 +191,26 @@ def test_a_wrong_id_is_explained(name):
     evolve.minimize(train, SQUARE, evaluations=3, out="run")
     done = cli("show", "run", "--", name)
     assert done.returncode == 2 and name in done.stderr
+
+
+def test_steps_that_rank_against_the_score_stop_nothing():
+    def accuracy(genes):
+        yield from train(genes)
+        return 1 / loss(genes, 36)
+
+    result = evolve.minimize(accuracy, SQUARE, direction="maximize", evaluations=30)
+    assert set(result.history["status"]) == {"ok"}
+
+
+def test_steps_may_be_blank():
+    def sparse(genes):
+        yield from (
+            loss(genes, step) if step % 5 == 1 else {"epoch": step} for step in range(1, 37)
+        )
+
+    result = evolve.minimize(sparse, SQUARE, evaluations=25, out="run")
+    assert (
+        not result.failures
+        and status("run")["stopped"]
+        and all(row["value"] for row in rows("run"))
+    )

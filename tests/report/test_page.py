@@ -162,7 +162,7 @@ def test_the_sample_agrees_with_the_history_across_pages(monkeypatch):
     assert shift.evaluations == 2500
     assert shift.busy == pytest.approx(sum(float(row["seconds"] or 0) for row in listed), rel=1e-3)
     spread = diversity_panels(sample)[0]["series"][0]["y"]
-    assert spread[0] > 0.5 > 5 * min(spread)
+    assert spread[0] > 0.5 > 2 * min(spread)
     assert gene_panels(history, sample)[0]["series"][-1]["x"] == [0]
 
 

@@ -25,7 +25,7 @@ def cost(genes):
 
 def test_the_history_is_that_of_the_command_and_the_result_can_be_loaded():
     result = evolve.minimize(cost, GENES, evaluations=30, out="run")
-    expected = pd.read_csv(io.StringIO(history("run")), float_precision="round_trip")
+    expected = pd.read_csv(io.StringIO(history("run")))
     loaded = evolve.load_run("run")
     assert loaded == result and loaded.importances == result.importances
     evolve.minimize(cost, GENES, evaluations=40, out="run")
@@ -94,6 +94,9 @@ def test_trials_may_be_told_in_any_order():
     assert optimizer.result.history["status"].count("ok") == 50
     with pytest.raises(evolve.InputError, match="awaits"):
         optimizer.tell_one(trial, 0.0)
+    with pytest.raises(evolve.InputError, match="Nothing was told"):
+        optimizer.tell_one(running[0], {"valeu": 1})
+    optimizer.tell_one(running[0], None)
 
 
 def test_a_small_space_runs_out_and_known_results_are_not_asked_for():

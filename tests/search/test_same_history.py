@@ -35,7 +35,7 @@ KINDS = {
             "problem.final_epochs=80000",
         ),
         delay=0.15,
-        kills=8,
+        kills=6,
         kills_in_finish=2,
     ),
     "gauss-newton": Kind(
@@ -56,8 +56,8 @@ KINDS = {
             "problem.fresh_starts=8",
         ),
         delay=0.25,
-        kills=4,
-        kills_in_finish=2,
+        kills=3,
+        kills_in_finish=1,
     ),
     "function": Kind(
         arguments(

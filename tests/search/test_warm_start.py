@@ -1,6 +1,7 @@
 import random
 from pathlib import Path
 
+import pandas
 import pytest
 
 import evolve
@@ -115,3 +116,28 @@ def test_the_refusal_to_change_genes_gives_the_command_that_works():
     assert cli("run", "c.toml", "--warm-start", "old", "--out", "new", *options).returncode == 0
     assert status("new")["imported"] == 6
     assert "no run or table" in cli("run", "c.toml", "--warm-start", "absent").stderr
+
+
+def test_a_constraint_that_is_new_or_has_moved_is_noticed_along_a_front():
+    def two(limit):
+        return lambda g: {
+            "value": [g["x"], 1 - g["x"]],
+            "constraints": [g["x"] - limit] if limit else [],
+        }
+
+    genes, options = {"x": Float(0, 1)}, {"direction": ["minimize"] * 2, "evaluations": 8}
+    for limit, cause in ((None, "1 constraints"), (2, "violation")):
+        evolve.minimize(two(limit), genes, out=str(limit), **options)
+        with pytest.raises(evolve.InputError, match=cause):
+            evolve.minimize(two(0.5), genes, warm_start=str(limit), **options)
+
+
+def test_a_data_frames_table_keeps_its_orders_and_violations(caplog):
+    def objective(genes):
+        return {"value": genes["x"], "m": genes["x"], "other": 1, "constraints": [4 - genes["x"]]}
+
+    genes, bound = {"x": Float(0, 10), "p": evolve.Permutation(list("abc"))}, "m <= 9"
+    old = evolve.minimize(objective, genes, constraints=bound, evaluations=10)
+    pandas.DataFrame(old.history).to_csv("t.csv", index=False)
+    result, _ = warm(genes, "t.csv", objective, constraints=bound, evaluations=1)
+    assert status("new")["imported"] == 10 and result.value >= 4 and "'other'" in caplog.text
