@@ -20,7 +20,7 @@ def test_the_config_reference_matches_the_models():
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text("utf-8")])
-def test_the_python_examples_run(page, capsys):
+def test_the_python_examples_run(page, capsys, brief_fits):
     Path("configs").symlink_to(ROOT / "configs")
     exec("".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
     assert capsys.readouterr().out
@@ -46,7 +46,7 @@ def test_the_quick_commands_run_as_written(page):
 
 
 @pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.toml")), ids=lambda config: config.name)
-def test_each_config_runs_when_cut_short(config):
+def test_each_config_runs_when_cut_short(config, brief_fits):
     brief = {"stop.generations": 1, "evaluation.timeout": None}
     if config.stem == "filter" and not shutil.which("ngspice"):
         pytest.skip("needs ngspice")

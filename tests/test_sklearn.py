@@ -6,16 +6,11 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import evolve
-from evolve.fitting import learner
-from evolve.problems.wavelet.gauss_newton import WaveletProblem
 from evolve.sklearn import SearchCV, WaveletRegressor
 
 
 @parametrize_with_checks([WaveletRegressor(max_parameters=30, generations=1)])
-def test_scikit_learns_checks(estimator, check, monkeypatch):
-    # The checks fit hundreds of times, and need no search to speak of.
-    monkeypatch.setattr(learner, "STARTS", learner.STARTS[:2])
-    monkeypatch.setattr(WaveletProblem, "usual_population", 2)
+def test_scikit_learns_checks(estimator, check, brief_fits):
     check(estimator)
 
 
