@@ -4,15 +4,8 @@ The regret is that of the best network that was trained to the end. Columns are 
 trainings' worth of epochs. Peers' figures are kept in .benchmark_cache.
 """
 
-import argparse
-import contextlib
-import hashlib
-import json
-import logging
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 
@@ -20,8 +13,13 @@ import evolve
 from benchmarks import search_problems as problems
 from benchmarks.common import print_table
 from benchmarks.search_optimisers import genes_of, optuna_sampler, suggested
-from benchmarks.search_quality import CACHE, DEVELOPMENT_OFFSET, with_range
-from evolve.sandbox.environment import limited_threads
+from benchmarks.search_quality import (
+    DEVELOPMENT_OFFSET,
+    cached,
+    comparison_parser,
+    until_spent,
+    with_range,
+)
 
 BUDGETS = 10, 20, 50, 100
 PRUNERS = {"none": "NopPruner", "median": "MedianPruner", "Hyperband": "HyperbandPruner"}
@@ -66,18 +64,9 @@ def run_optuna(task, seed, sampler, pruner):
     optuna.create_study(sampler=chosen, pruner=pruning, study_name=f"{seed}").optimize(objective)
 
 
-def score(job):
-    tuner, data, name, seed = job
-    saved = CACHE / f"{hashlib.sha256(repr(job).encode()).hexdigest()[:20]}.json"
-    if saved.exists():
-        return json.loads(saved.read_text())
+def regrets(tuner, data, name, seed):
     task, (sampler, _, pruner) = Task(data, name, TUNERS[tuner][1]), tuner.partition(", ")
-    logging.getLogger("evolve").setLevel(logging.ERROR)
-    with (
-        contextlib.suppress(problems.Spent),
-        limited_threads(1),
-        warnings.catch_warnings(action="ignore"),
-    ):
+    with until_spent():
         if sampler == "evolve":
             options = {"early_stopping": not pruner, "evaluations": 10**6, "recheck": False}
             evolve.minimize(
@@ -85,25 +74,19 @@ def score(job):
             )
         else:
             run_optuna(task, seed, sampler, pruner)
-    regrets = [task.regret(budget) for budget in BUDGETS if budget <= TUNERS[tuner][1]]
-    if not tuner.startswith("evolve"):
-        CACHE.mkdir(exist_ok=True)
-        saved.write_text(json.dumps(regrets))
-    return regrets
+    return [task.regret(budget) for budget in BUDGETS if budget <= TUNERS[tuner][1]]
+
+
+def score(job):
+    return cached(job, job[0], lambda: regrets(*job))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--only", nargs="+", default=list(TUNERS))
-    parser.add_argument("--seeds", type=int, help="for each tuner, in place of its usual number")
-    parser.add_argument("--development", action="store_true")
-    parser.add_argument("--processes", type=int)
-    options, rows = parser.parse_args(), []
+    options, rows = comparison_parser(__doc__).parse_args(), []
     names = [name for name in problems.tuning_tasks(options.data) if name.startswith("lcbench")]
     first = 1 + DEVELOPMENT_OFFSET * options.development
     with ProcessPoolExecutor(options.processes) as pool:
-        for tuner in options.only:
+        for tuner in options.only or TUNERS:
             seeds = range(first, first + (options.seeds or TUNERS[tuner][0]))
             jobs = [(tuner, str(options.data), name, seed) for seed, name in product(seeds, names)]
             found = np.reshape(list(pool.map(score, jobs)), (len(seeds), len(names), -1))

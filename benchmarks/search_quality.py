@@ -105,41 +105,61 @@ def suites(data, is_development=False):
     }
 
 
-def score(job):
-    """The figure at each budget, and then the CPU milliseconds for each evaluation."""
-    optimiser, (kind, *arguments), budgets, seed, left_out = job
-    saved = CACHE / f"{hashlib.sha256(repr(job[:4]).encode()).hexdigest()[:20]}.json"
+def cached(key, optimiser, measure):
+    """Only a peer's figures are kept, since evolve's change."""
+    saved = CACHE / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}.json"
     if saved.exists():
         return json.loads(saved.read_text())
-    case = getattr(problems, kind)(*(seed if a is None else a for a in arguments))
-    case.budget, started = max(budgets), time.process_time()
-    logging.getLogger("evolve").setLevel(logging.ERROR)
-    with (
-        contextlib.suppress(problems.Spent),
-        limited_threads(1),
-        warnings.catch_warnings(action="ignore"),
-        without_operators(*filter(None, [left_out])),
-    ):
-        OPTIMISERS[optimiser](case, seed)
-    figures = [*map(case.figure, budgets), 1000 * (time.process_time() - started) / len(case.seen)]
+    figures = measure()
     if not optimiser.startswith("evolve"):
         CACHE.mkdir(exist_ok=True)
         saved.write_text(json.dumps(figures))
     return figures
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+@contextlib.contextmanager
+def until_spent():
+    """Quietly, and on one thread."""
+    logging.getLogger("evolve").setLevel(logging.ERROR)
+    with (
+        contextlib.suppress(problems.Spent),
+        limited_threads(1),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        yield
+
+
+def comparison_parser(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
-    parser.add_argument("--suites", nargs="+")
     parser.add_argument("--only", nargs="+", help="optimisers, by name")
     parser.add_argument(
         "--seeds", type=int, help="for each optimiser, in place of its usual number"
     )
-    parser.add_argument("--without", help="leave one of evolve's operators out")
     parser.add_argument("--development", action="store_true")
-    parser.add_argument("--by-case", action="store_true")
     parser.add_argument("--processes", type=int)
+    return parser
+
+
+def score(job):
+    """The figure at each budget, and then the CPU milliseconds for each evaluation."""
+    optimiser, (kind, *arguments), budgets, seed, left_out = job
+
+    def measure():
+        case = getattr(problems, kind)(*(seed if a is None else a for a in arguments))
+        case.budget, started = max(budgets), time.process_time()
+        with until_spent(), without_operators(*filter(None, [left_out])):
+            OPTIMISERS[optimiser](case, seed)
+        return [*map(case.figure, budgets), 1000 * (time.process_time() - started) / len(case.seen)]
+
+    return cached(job[:4], optimiser, measure)
+
+
+def main():
+    parser = comparison_parser(__doc__)
+    parser.add_argument("--suites", nargs="+")
+    parser.add_argument("--without", help="leave one of evolve's operators out")
+    parser.add_argument("--by-case", action="store_true")
     options = parser.parse_args()
     every = suites(options.data, options.development)
     first_seed = 1 + DEVELOPMENT_OFFSET * options.development

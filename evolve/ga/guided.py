@@ -10,8 +10,7 @@ With several objectives, the child is the one whose optimistic prediction adds m
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,12 +18,11 @@ import numpy as np
 from numpy.random import Generator
 
 from evolve.arrays import Flags, Floats, Indices
+from evolve.ga.acquisition import Models, clipped, completed, constraint_columns, normalised
 from evolve.ga.branches import is_in_branch, neglected_branch
 from evolve.ga.gaussian_process import (
     GaussianProcess,
     Kernel,
-    log_chance_below_zero,
-    log_expected_improvement,
 )
 from evolve.ga.method import Offspring, Population
 from evolve.ga.operator_base import Operator, Progress, Turn
@@ -34,11 +32,9 @@ from evolve.ga.ranking import survivors, undominated
 MOST_EVALUATIONS, MOST_BRANCHED_EVALUATIONS = 300, 800
 MOST_FEATURES, MOST_ITEMS, LARGEST_POPULATION = 100, 12, 128
 GLOBAL_POINTS = 120  # the best, to which the model of the whole space is fitted
-MOST_CONSTRAINT_MODELS = 6
 PARENTS, FIRST_CANDIDATES, LATER_CANDIDATES, ROUNDS, SURVIVORS = 5, 200, 80, 3, 8
 JUMPS = 0.5  # genes of a candidate that are drawn anew; half of them land on a bound
 EXACT_FIT = 0.05  # a quadratic that leaves less of the deviation unexplained is believed
-OPTIMISM = 0.15  # standard deviations, with several objectives
 CYCLE = 3  # generations, of which one is global, or while the best has stalled, all but one
 LOCAL_POINTS_PER_GENE = 3
 STALLED_GAIN = 0.05  # of the way from the median to the best
@@ -70,51 +66,6 @@ class _Focus(NamedTuple):
     doubt: float = 1.0  # by which the objective's deviations are multiplied
     is_local: bool = False  # the neighbourhood of the best
     is_branch: bool = False  # the branch that those are in
-
-
-@dataclass(frozen=True)
-class _Models:
-    objectives: list[GaussianProcess]
-    limits: list[GaussianProcess]  # of constraints and of failure, each wanted below 0
-    features: Callable[[Floats], Floats]
-    front: Floats  # the best feasible costs as the models see them, pending children included
-    doubt: float
-
-    def score(self, genotypes: Floats) -> Floats:
-        """The logarithm of each candidate's worth."""
-        features, total = self.features(genotypes), np.zeros(len(genotypes))
-        for model in self.limits:
-            total += log_chance_below_zero(*model.predict(features))
-        if not len(self.front):
-            return total
-        if len(self.objectives) == 1:
-            best, (means, deviations) = (
-                float(self.front.min()),
-                self.objectives[0].predict(features),
-            )
-            return total + log_expected_improvement(means, self.doubt * deviations, best)
-        return total + _log_hypervolume_gain(
-            self._optimistic(features, self.doubt * OPTIMISM), self.front
-        )
-
-    def with_pending(self, genotypes: Floats) -> "_Models":
-        if not len(genotypes):
-            return self
-        features, front = self.features(genotypes), self.front
-        if len(front):
-            is_feasible = np.ones(len(features), bool)
-            for model in self.limits:
-                is_feasible &= model.predict(features)[0] <= 0
-            believed = self._optimistic(
-                features, self.doubt * OPTIMISM if len(self.objectives) > 1 else 0
-            )
-            front = np.vstack([front, believed[is_feasible]])
-        objectives = [model.with_pending(features) for model in self.objectives]
-        return replace(self, objectives=objectives, front=front)
-
-    def _optimistic(self, features: Floats, deviations: float) -> Floats:
-        predictions = (model.predict(features) for model in self.objectives)
-        return np.column_stack([mean - deviations * spread for mean, spread in predictions])
 
 
 class Guided(Operator[GuidedState, GuidedChildren]):
@@ -230,7 +181,7 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         distances = ((features - features[0]) ** 2).sum(axis=1)
         return scored.take(np.sort(np.argsort(distances, kind="stable")[:size]))
 
-    def _fit(self, focus: _Focus, starts: Floats | None) -> tuple[_Models, Floats]:
+    def _fit(self, focus: _Focus, starts: Floats | None) -> tuple[Models, Floats]:
         scored, known, is_local = focus.scored, focus.known, focus.is_local
         axes, raw = self._axes, self._axes.features(scored.genotypes)
         centre = raw[0] if is_local else 0.0
@@ -240,9 +191,9 @@ class Guided(Operator[GuidedState, GuidedChildren]):
             return (axes.features(genotypes) - centre) / extent
 
         points, is_single = (raw - centre) / extent, self._spec.objectives == 1
-        transform = _normalised if is_single else _clipped
-        costs = np.column_stack([transform(_completed(own)) for own in scored.costs.T])
-        data = [(points, column) for column in (*costs.T, *_constraint_columns(scored))]
+        transform = normalised if is_single else clipped
+        costs = np.column_stack([transform(completed(own)) for own in scored.costs.T])
+        data = [(points, column) for column in (*costs.T, *constraint_columns(scored))]
         if (has_failed := np.isinf(known.violations)).any():
             data.append((features(known.genotypes), np.where(has_failed, 1.0, -1.0)))
         kernel, models = self._whole_kernel, []
@@ -257,11 +208,11 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         front = costs[is_feasible]
         front = front if is_single or not len(front) else front[undominated(front)]
         parameters = np.array([model.parameters for model in models])
-        return _Models(
+        return Models(
             objectives, models[len(objectives) :], features, front, focus.doubt
         ), parameters
 
-    def _best_candidate(self, models: _Models, focus: _Focus, taken: Floats, turn: Turn) -> Floats:
+    def _best_candidate(self, models: Models, focus: _Focus, taken: Floats, turn: Turn) -> Floats:
         """The inner GA. It returns one genotype, or none if it finds nothing new."""
         rng, is_local, genotypes = turn.rng, focus.is_local, focus.scored.genotypes
         parents = genotypes[
@@ -342,70 +293,3 @@ def _quadratic_minimum(ranked: Population, columns: Indices) -> Floats | None:
     child = leaders.genotypes[:1].copy()
     child[0, columns] = (centre + spread * minimum).clip(0, 1)
     return child
-
-
-def _completed(costs: Floats) -> Floats:
-    """An individual that broke the constraints and gave no value counts as the worst."""
-    is_known = np.isfinite(costs)
-    return np.where(is_known, costs, costs[is_known].max() if is_known.any() else 0)
-
-
-def _normalised(costs: Floats) -> Floats:
-    """The logarithm of the distance from a floor that makes the costs most like a normal sample.
-
-    This is Box and Cox's shifted transformation. It keeps a few bad individuals from swamping
-    the differences among the good ones.
-    """
-    gaps = costs - costs.min()
-    if not (usual := np.median(gaps[gaps > 0]) if gaps.any() else 0):
-        return gaps
-    logs = np.log(np.minimum(gaps / usual, 1e100) + np.array([[0.1], [0.3], [1], [3], [10], [100]]))
-    return logs[np.argmin(np.log(logs.std(axis=1)) + logs.mean(axis=1))]
-
-
-def _clipped(costs: Floats) -> Floats:
-    """From 0 to about 1, without bending the front. Only outliers are drawn in."""
-    gaps = costs - costs.min()
-    scaled = gaps / (np.quantile(gaps, 0.9) or gaps.max() or 1)
-    return np.minimum(scaled, 1) + np.log(np.maximum(scaled, 1))
-
-
-def _constraint_columns(scored: Population) -> list[Floats]:
-    """Those that someone has broken. Past a few, one model takes the worst of the rest."""
-    constraints = scored.constraints
-    if not scored.violations.any():
-        return []
-    if not (constraints > 0).any():  # a history that has only their sum
-        constraints = np.where(scored.violations > 0, scored.violations, -scored.violations.mean())[
-            :, None
-        ]
-    broken = (constraints > 0).sum(axis=0)
-    order = np.argsort(-broken, kind="stable")[: np.count_nonzero(broken)]
-    usual = np.median(abs(constraints[:, order]), axis=0)
-    columns = np.arcsinh(constraints[:, order] / np.where(usual > 0, usual, 1)).T
-    rest = (
-        [columns[MOST_CONSTRAINT_MODELS - 1 :].max(axis=0)]
-        if len(order) >= MOST_CONSTRAINT_MODELS
-        else []
-    )
-    return [*columns[: MOST_CONSTRAINT_MODELS - 1], *rest]
-
-
-def _log_hypervolume_gain(costs: Floats, front: Floats) -> Floats:
-    """By a sum over directions (Zhang and Golovin, 2020). The dominated rank by their lag."""
-    low, high = front.min(axis=0), front.max(axis=0)
-    reference = high + np.maximum(0.5 * (high - low), 0.4)
-    scale, objectives = reference - low, costs.shape[1]
-    directions = (
-        abs(np.random.default_rng(len(front)).normal(size=(objectives, 64 * objectives))) + 1e-3
-    )
-    directions /= np.linalg.norm(directions, axis=0)
-
-    def reach(points: Floats) -> Floats:
-        """How far from the reference each point dominates, along each direction."""
-        sides = (reference - points) / scale
-        return np.minimum.reduce([sides[:, [i]] / directions[i] for i in range(objectives)])
-
-    ours, theirs = reach(costs), reach(front).max(axis=0)
-    gains = (np.maximum(ours, theirs) ** objectives - theirs**objectives).mean(axis=1)
-    return np.where(gains > 0, np.log(gains + 1e-20), -50 + (ours - theirs).max(axis=1))

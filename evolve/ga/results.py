@@ -144,6 +144,11 @@ def id_of(generation: int, position: int) -> str:
     return f"{generation}.{position}"
 
 
+def value_columns(names: Sequence[str], objectives: int) -> list[str]:
+    """What tables call the objectives: the user's names, or else value, value2 and so on."""
+    return list(names) or ["value", *(f"value{number}" for number in range(2, objectives + 1))]
+
+
 class FrontNote(TypedDict):
     id: str
     metrics: Metrics

@@ -9,7 +9,7 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -40,6 +40,12 @@ from evolve.problems.command_output import (
     score_by_pattern,
 )
 from evolve.problems.objective import ObjectiveProblem, ObjectiveSettings
+from evolve.problems.placeholders import (
+    PLACEHOLDER,
+    filled_argument,
+    filled_template,
+    template_pattern,
+)
 from evolve.problems.python_code import local_modules
 from evolve.problems.trial import GENES_FILE, Curve, zip_files
 from evolve.sandbox.files import SCRIPT_ENDINGS, FileBundle, scripts_in, stamp_of, under
@@ -53,7 +59,6 @@ log = logging.getLogger(__name__)
 SEARCHED_OUTPUT_BYTES = 1 << 20
 KEPT_OUTPUT_BYTES = 32 << 20
 LEAST_FREE_BYTES = 1 << 20
-PLACEHOLDER = re.compile(r"\{(\{[^{}]*\})\}|(?<!\$)\{([\w.-]+)\}")  # {{literal}}, or {gene}
 
 
 class CommandSettings(ObjectiveSettings):
@@ -135,7 +140,7 @@ class CommandSettings(ObjectiveSettings):
                         f"For the braces themselves, write {{{{{name}}}}}."
                     )
         for name, path in self.template_files().items():
-            if not _placeholders([*genes, "seed"]).search(path.read_bytes()):
+            if not template_pattern([*genes, "seed"]).search(path.read_bytes()):
                 raise InputError(
                     f"problem.templates: {name} has no gene's name in braces, such as "
                     f"{{{next(iter(genes), 'x')}}}. A file that needs none belongs in `files`."
@@ -221,9 +226,9 @@ class CommandProblem(ObjectiveProblem):
             # An inactive gene's placeholder is left empty.
             values = {"seed": seed} | dict.fromkeys(self.space.genes, "") | genes
             for name, template in self._templates.items():
-                (scratch / name).write_bytes(_filled_template(template, values))
+                (scratch / name).write_bytes(filled_template(template, values))
                 given.pop(scratch / name, None)  # so that it comes back with the results
-            words = [_filled(word, values) for word in self._settings.command]
+            words = [filled_argument(word, values) for word in self._settings.command]
             programs = self._programs
             if from_snapshot:
                 programs = self._programs_from_snapshot(Path(folder, "code"))
@@ -315,24 +320,6 @@ class CommandProblem(ObjectiveProblem):
         return results
 
 
-def _placeholders(names: Iterable[str]) -> re.Pattern[bytes]:
-    return re.compile((r"\{(" + "|".join(map(re.escape, names)) + r")\}").encode())
-
-
-def _filled_template(template: bytes, values: dict[str, Any]) -> bytes:
-    """As bytes, so that its encoding and its line ends stay as they are."""
-    return _placeholders(values).sub(
-        lambda m: _as_argument(values[m[1].decode()]).encode(), template
-    )
-
-
-def _filled(word: str, values: dict[str, Any]) -> str:
-    def fill(match: re.Match[str]) -> str:
-        return match[1] or (_as_argument(values[match[2]]) if match[2] in values else match[0])
-
-    return PLACEHOLDER.sub(fill, word)
-
-
 def _run(
     words: list[str], scratch: Path, progress: str | None, curve: Curve
 ) -> tuple[int, dict[str, bytes]]:
@@ -382,10 +369,3 @@ def _explained(cause: str, printed: dict[str, bytes]) -> str:
     headline, *details = cause.split("\n")
     last_line = f" It printed: {ends[-1].splitlines()[-1][:100]}" if ends else ""
     return "\n".join([headline + last_line, *details, *ends])
-
-
-def _as_argument(value: Any) -> str:
-    if isinstance(value, list):
-        return ",".join(map(_as_argument, value))
-    shown = value if isinstance(value, dict) else name_of(value)
-    return shown if isinstance(shown, str) else json.dumps(shown)

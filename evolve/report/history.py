@@ -75,8 +75,7 @@ def column_names(run: StoredRun, last: Iterable[str] = ()) -> list[str]:
             found.append(name)
         return found
 
-    numbered = ["value", *(f"value{number}" for number in range(2, len(run.signs) + 1))]
-    value, *values = free("values", run.objective_names or numbered)
+    value, *values = free("values", run.value_columns)
     genes = free("genes", run.space.genes)
     return [*first, value, *genes, *values, *later, *free("metrics", totals.metric_names), *last]
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from evolve.arrays import Floats
+from evolve.ga.acquisition import clipped
 from evolve.ga.gaussian_process import GaussianProcess, Kernel
 from evolve.ga.genes import PlainGene
 from evolve.report.sample import HistorySample
@@ -11,7 +12,6 @@ from evolve.store.run import StoredRun
 
 LEAST_INDIVIDUALS, MOST_INDIVIDUALS, MOST_FEATURES = 10, 250, 120
 DRAWS, FITS = 1000, 5
-WORST_SHARE = 0.9  # worse values are drawn in, so that a few that diverged do not decide
 
 
 def importances(run: StoredRun, sample: HistorySample) -> dict[str, float]:
@@ -36,9 +36,7 @@ def importances(run: StoredRun, sample: HistorySample) -> dict[str, float]:
     widths, costs = [block.shape[1] for block in blocks.values()], run.signs[0] * values
     if not 0 < sum(widths) <= MOST_FEATURES or not np.ptp(costs):
         return {}
-    gaps = costs - costs.min()
-    gaps = gaps / (np.quantile(gaps, WORST_SHARE) or gaps.max())
-    gaps = np.minimum(gaps, 1) + np.log(np.maximum(gaps, 1))
+    gaps = clipped(costs)  # so that a few that diverged do not decide
     owners, features = np.repeat(np.arange(len(blocks)), widths), np.hstack([*blocks.values()])
     kernel, parameters, rng = Kernel(owners, owners[:0]), None, np.random.default_rng(0)
     with limited_threads(1):

@@ -61,10 +61,7 @@ def describe(run: StoredRun, individual: dict[str, Any]) -> str:
     rows.append(("status", individual["status"] + after))
     if individual["origin"]:
         rows.append(("from", f"{run.facts.get('warm_start')}, {individual['origin']}"))
-    names = run.objective_names or [
-        run.value_name,
-        *(f"value{n}" for n in range(2, len(run.signs) + 1)),
-    ]
+    names = run.objective_names or [run.value_name, *run.value_columns[1:]]
     rows += [
         (n, short(v)) for n, v in zip(names, individual["values"], strict=True) if v is not None
     ]

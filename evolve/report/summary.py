@@ -69,9 +69,7 @@ def front_table(run: StoredRun) -> TextTable:
     if not front:
         return []
     shown = sorted({round(i * (len(front) - 1) / (FRONT_ROWS - 1)) for i in range(FRONT_ROWS)})
-    names = run.objective_names or [
-        f"value{n if n > 1 else ''}" for n in range(1, len(run.signs) + 1)
-    ]
+    names = run.value_columns
     rows = [["id", *names, f"genes (front: {len(shown)} of {len(front)}; all in status --json)"]]
     for point in (front[i] for i in shown):
         listed = " ".join(f"{name}={short(value)}" for name, value in point["genes"].items())

@@ -26,7 +26,7 @@ from evolve.ga.axes import Axes
 from evolve.ga.genes import Choice, Float, Int, Permutation, PlainGene
 from evolve.ga.method import ProblemSpec
 from evolve.ga.options import index_of
-from evolve.ga.results import Note, Results, Status, id_of
+from evolve.ga.results import Note, Results, Status, id_of, value_columns
 from evolve.ga.rule import is_allowed
 from evolve.ga.space import Space
 from evolve.problems.answers import Bound
@@ -193,8 +193,8 @@ def _from_table(source: Path, settings: ObjectiveSettings, space: Space) -> Iter
     from evolve.data.reader import read_table  # slow to import
 
     table, form = read_table(source), settings.answer_format
-    usual_names = ["value", *(f"value{number}" for number in range(2, form.objectives + 1))]
-    values = table.numbers([table.column(name) for name in form.names or usual_names])
+    value_names = value_columns(form.names, form.objectives)
+    values = table.numbers([table.column(name) for name in value_names])
     bounded = {b.name: table.numbers([table.column(b.name)])[:, 0] for b in form.bounds}
     status, violation = _optional(table, "status"), _optional(table, "violation")
     violations = table.numbers([violation])[:, 0] if violation else np.zeros(table.rows)
@@ -204,7 +204,7 @@ def _from_table(source: Path, settings: ObjectiveSettings, space: Space) -> Iter
             if isinstance(gene, Float | Int):
                 table.numbers([column])  # which refuses text
             columns[name] = column
-    used = [*columns.values(), *map(table.column, [*(form.names or usual_names), *bounded])]
+    used = [*columns.values(), *map(table.column, [*value_names, *bounded])]
     unused = [
         own.name for own in table.columns if own not in used and own.name not in HISTORY_COLUMNS
     ]

@@ -28,6 +28,7 @@ from evolve.ga.results import (
     Totals,
     is_evaluation,
     outcome_type,
+    value_columns,
 )
 from evolve.ga.space import Space
 from evolve.store.base import RunStore, Session, damaged
@@ -97,6 +98,10 @@ class StoredRun:
     def objective_names(self) -> list[str]:
         """Empty unless the user gave some."""
         return self.facts["layout"].get("objective_names", [])
+
+    @property
+    def value_columns(self) -> list[str]:
+        return value_columns(self.objective_names, len(self.signs))
 
     @property
     def best_genes(self) -> dict[str, Any]:
