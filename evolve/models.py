@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from evolve.errors import InputError, RunFailed, as_input_error
+from evolve.fitting.predictor import Predictor
 from evolve.networks import model_file
-from evolve.networks.model import Model, ModelError
+from evolve.networks.model import ModelError
 from evolve.store import open_store
 from evolve.store.base import MODEL_FILE
 from evolve.store.directory import write_whole
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 EXPORTED_ENDINGS = {"c": (".c", ".h"), "onnx": (".onnx",)}
 
 
-def load_model(path: str | PathLike[str]) -> Model:
+def load_model(path: str | PathLike[str]) -> Predictor:
     """Load the model of a run directory, or a model file. It never needs Ray."""
     path = Path(path)
     file = path / MODEL_FILE if path.is_dir() else path
@@ -46,7 +47,7 @@ def load_model(path: str | PathLike[str]) -> Model:
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
     with as_input_error(ModelError):
-        return model_file.from_json(content, file, digest)
+        return Predictor.of(model_file.from_json(content, file, digest))
 
 
 def export_model(path: Path, form: Literal["c", "onnx"], out: Path) -> None:

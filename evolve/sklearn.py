@@ -15,8 +15,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evolve.arrays import Floats
-from evolve.data.dataset import Dataset
+from evolve.data.categories import categories_of, encode
+from evolve.data.dataset import Samples
+from evolve.data.frames import arrow_table, from_arrow
+from evolve.data.selection import dataset_of_arrays
+from evolve.data.table import MAX_CATEGORIES, Column
 from evolve.executors.choice import ExecutorChoice
+from evolve.fitting.predictor import Predictor
 from evolve.networks.model_file import from_json
 from evolve.problems.wavelet.gauss_newton import WaveletSettings, wavelet_problem
 from evolve.search.api import run_config
@@ -34,7 +39,7 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         model = WaveletRegressor(max_parameters=200).fit(X, y)
 
     `max_parameters` caps the model's size, and `generations` is the length of the search. It runs
-    in this process, unless `workers` asks for Ray.
+    in this process, unless `workers` asks for Ray. A data frame may have columns of categories.
 
     After `fit`, `model_` is the model, as from `evolve.load_model`, and `metrics_` has its
     `parameters` and its `validation_rmse`.
@@ -53,10 +58,17 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        self._categories = _categories_in(X)
         x, d = validate_data(
-            self, X, y, dtype=np.float64, y_numeric=True, multi_output=True, ensure_min_samples=3
+            self,
+            self._encoded(X),
+            y,
+            dtype=np.float64,
+            y_numeric=True,
+            multi_output=True,
+            ensure_min_samples=3,
         )
-        d = np.asarray(d, np.float64)
+        self._target_shape = d.shape[1:]
         overrides = {
             "seed": _seed_of(self.random_state),
             "problem.max_parameters": self.max_parameters,
@@ -64,20 +76,59 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         }
         config = make_config({}, overrides, Path())
         assert isinstance(config.problem, WaveletSettings)
-        names = getattr(self, "feature_names_in_", None)
-        dataset = Dataset.from_arrays(x, d, generator(config.seed, Stream.DATA), names)
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(x.shape[1])])
+        categories = {names[place]: own for place, own in self._categories.items()}
+        rows = Samples(x, np.asarray(d, np.float64).reshape(len(x), -1))
+        dataset = dataset_of_arrays(rows, names, categories, generator(config.seed, Stream.DATA))
         executor = ExecutorChoice("inline" if self.workers is None else "ray", self.workers)
         build = partial(wavelet_problem, config.problem, dataset, {}, config.seed)
         store, options = MemoryStore(), Options(executor, is_temporary=True, build_problem=build)
         self.metrics_ = run_config(config, store, options).metrics
-        self.model_ = from_json(store.read_file(MODEL_FILE) or b"", MODEL_FILE)
-        self._target_shape = d.shape[1:]
+        self.model_ = Predictor.of(from_json(store.read_file(MODEL_FILE) or b"", MODEL_FILE))
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        x = validate_data(self, X, dtype=np.float64, reset=False)
+        x = validate_data(self, self._encoded(X), dtype=np.float64, reset=False)
         return self.model_.predict_table(x).reshape(-1, *self._target_shape)
+
+    def _encoded(self, X: Any) -> Any:
+        """A data frame of the same kind, with numbers in place of its categories."""
+        if not self._categories:
+            return X
+        if not hasattr(X, "columns") or len(X.columns) <= max(self._categories):
+            raise ValueError("X must be a data frame with the columns that were fitted on.")
+        encoded = X.copy() if hasattr(X, "index") else X.clone()
+        for place, categories in self._categories.items():
+            column = _column(X, place)
+            if np.isnan(codes := encode(column, categories)).any():
+                text = column.text(int(np.isnan(codes).argmax()))
+                raise ValueError(f"{column.name!r} holds {text!r}, which was not seen in `fit`.")
+            if hasattr(X, "index"):
+                encoded.isetitem(place, codes)
+            else:
+                encoded = encoded.with_columns(**{X.columns[place]: codes})
+        return encoded
+
+
+def _column(frame: Any, place: int) -> Column:
+    part = (
+        frame.iloc[:, [place]].reset_index(drop=True)
+        if hasattr(frame, "index")
+        else frame[:, [place]]
+    )
+    return from_arrow("X", arrow_table(part)).columns[0]
+
+
+def _categories_in(X: Any) -> dict[int, tuple[str, ...]]:
+    """By the place of each column of a data frame that holds categories or texts."""
+    found = {}
+    for place in range(len(getattr(X, "columns", ()))):
+        if (column := _column(X, place)).values is None:
+            found[place] = categories_of(column)
+            if len(found[place]) > MAX_CATEGORIES:
+                raise ValueError(f"{column.name!r} has over {MAX_CATEGORIES} categories.")
+    return found
 
 
 class SearchCV(BaseSearchCV):

@@ -63,3 +63,15 @@ def test_the_search_goes_on_past_candidates_that_cannot_be_fitted():
     assert search.fit(x, y > 14).best_params_["C"] > 0
     with pytest.raises(ValueError, match="fits failed"):
         search.set_params(genes={"C": evolve.Float(-9, -1)}).fit(x, y > 14)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_the_regressor_takes_a_frame_with_categories(library, brief_fits):
+    x, kinds = np.random.default_rng(0).random(60), ["tin", "oak", "ash"] * 20
+    frame, y = (
+        pytest.importorskip(library).DataFrame({"kind": kinds, "x": x}),
+        x + np.arange(60) % 3,
+    )
+    regressor = WaveletRegressor(max_parameters=30, generations=1).fit(frame, y)
+    assert regressor.predict(frame[5:]) == pytest.approx(y[5:], abs=1e-3)
+    assert regressor.model_.predict(frame) == pytest.approx(y, abs=1e-3)

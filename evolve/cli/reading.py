@@ -1,27 +1,55 @@
 """Commands that read a run, a model or a table."""
 
 import json
+import logging
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from evolve.errors import as_input_error
+from evolve.errors import InputError, as_input_error
 
 if TYPE_CHECKING:
+    from evolve.data.reader import Reading
     from evolve.store.run import StoredRun
 
+log = logging.getLogger(__name__)
+
 ROWS_PER_WRITE = 10_000
+TABLE_HELP = "CSV or other text, perhaps compressed, a spreadsheet, Parquet or Feather."
 
 Directory = Annotated[Path, Argument(metavar="DIR", help="A run's directory.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 ModelPath = Annotated[Path, Argument(metavar="DIR_OR_MODEL", help="A run, or its model.json.")]
-TableFile = Annotated[Path, Argument(help="CSV, TSV, space-separated text or a spreadsheet.")]
+TableFile = Annotated[Path, Argument(help=TABLE_HELP)]
 Missing = Annotated[
     list[str] | None, Option(metavar="VALUE", help="It stands for a missing value, as -999 may.")
 ]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="Which sheet of a workbook to read.")]
+Header = Annotated[
+    str | None, Option(metavar="LINE|none", help="The line with the columns' names, from 1.")
+]
+TableNumber = Annotated[
+    int | None, Option("--table", metavar="N", min=1, help="Which of a file's tables to read.")
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="Of a text file, such as cp1250.")]
+
+
+def header_line(given: str | None) -> int | Literal["none"] | None:
+    if given is None or given.lower() == "none":
+        return given and "none"  # type: ignore[return-value]
+    if not given.isdecimal() or not int(given):
+        raise InputError(f"--header takes a line's number, from 1, or none, and not {given!r}.")
+    return int(given)
+
+
+def _reading(
+    missing: Missing, sheet: Sheet, header: Header, number: TableNumber, encoding: Encoding
+) -> "Reading":
+    from evolve.data.reader import Reading
+
+    return Reading(missing or (), sheet, header_line(header), number, encoding)
 
 
 def _stored_run(directory: Path) -> "StoredRun":
@@ -66,7 +94,13 @@ def show(
 
 
 def inspect(
-    table: TableFile, as_json: AsJson = False, missing: Missing = None, sheet: Sheet = None
+    table: TableFile,
+    as_json: AsJson = False,
+    missing: Missing = None,
+    sheet: Sheet = None,
+    header: Header = None,
+    number: TableNumber = None,
+    encoding: Encoding = None,
 ) -> None:
     """Show how a table is understood."""
     from evolve.data.columns import inspect_table
@@ -74,12 +108,12 @@ def inspect(
     from evolve.data.table import TableError
 
     with as_input_error(TableError):
-        found = inspect_table(read_table(table, missing or (), sheet))
+        found = inspect_table(read_table(table, _reading(missing, sheet, header, number, encoding)))
     print(json.dumps(found, indent=2, ensure_ascii=False) if as_json else _inspection_text(found))
 
 
 def _inspection_text(found: dict[str, Any]) -> str:
-    from evolve.report.summary import aligned
+    from evolve.report.summary import aligned, printable
 
     def shown(value: object) -> str:
         if isinstance(value, bool):
@@ -89,7 +123,8 @@ def _inspection_text(found: dict[str, Any]) -> str:
     columns = found["columns"]
     table = [list(columns[0]), *([shown(value) for value in facts.values()] for facts in columns)]
     size = f"{found['rows']:,} rows, {len(columns):,} columns"
-    return "\n\n".join(filter(None, [size, "\n".join(aligned(table)), "\n".join(found["notes"])]))
+    parts = size, "\n".join(aligned(table)), "\n".join(found["notes"])
+    return printable("\n\n".join(filter(None, parts)))
 
 
 def predict(
@@ -104,14 +139,26 @@ def predict(
     ] = None,
     missing: Missing = None,
     sheet: Sheet = None,
+    header: Header = None,
+    number: TableNumber = None,
+    encoding: Encoding = None,
 ) -> None:
     """Print a model's prediction for each row of a table, as CSV. Columns are matched by name."""
-    from evolve.fitting.predictions import predict_file
+    from evolve.data.table import TableError
+    from evolve.fitting.predictions import Matched
+    from evolve.fitting.predictor import Request
     from evolve.models import load_model
+    from evolve.networks.model import ModelError
     from evolve.report.csv_text import number_cells, write_columns, write_header
 
+    if warmup is not None and not simulate:
+        raise InputError("--warmup goes with --simulate.")
     loaded = load_model(model)
-    outputs = predict_file(loaded, table, missing or (), sheet, simulate, warmup)
+    with as_input_error(TableError, ModelError):
+        matched = Matched.read(loaded, table, _reading(missing, sheet, header, number, encoding))
+        outputs = matched.predict(Request(simulate, warmup))
+    for note in matched.notes:
+        log.warning(note)
     write_header(sys.stdout, loaded.targets.names)
     for first in range(0, len(outputs), ROWS_PER_WRITE):
         columns = outputs[first : first + ROWS_PER_WRITE].T.tolist()

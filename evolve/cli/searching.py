@@ -11,7 +11,17 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import evolve
-from evolve.cli.reading import Directory, Missing, Sheet, TableFile, status
+from evolve.cli.reading import (
+    TABLE_HELP,
+    Directory,
+    Encoding,
+    Header,
+    Missing,
+    Sheet,
+    TableNumber,
+    header_line,
+    status,
+)
 
 Out = Annotated[
     Path | None,
@@ -58,7 +68,7 @@ def run(
 
 
 def fit(
-    table: TableFile,
+    tables: Annotated[list[Path], Argument(metavar="TABLE...", help=TABLE_HELP)],
     targets: Annotated[list[str], Option("--target", metavar="COLUMN", help="What to predict.")],
     inputs: Annotated[
         list[str] | None,
@@ -66,6 +76,14 @@ def fit(
     ] = None,
     exclude: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="What not to predict from.")
+    ] = None,
+    group: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Rows with one value here stay together in every split."),
+    ] = None,
+    split: Annotated[
+        Literal["auto", "random", "stretches"] | None,
+        Option(help="How rows are kept out for the test; by default as the data need."),
     ] = None,
     series: Annotated[
         bool, Option("--series", help="The rows are steps in time: read earlier rows too.")
@@ -76,6 +94,9 @@ def fit(
         Option(metavar="VALUE", help="It looks like a code for missing, but was measured."),
     ] = None,
     sheet: Sheet = None,
+    header: Header = None,
+    number: TableNumber = None,
+    encoding: Encoding = None,
     max_parameters: Annotated[
         int | None, Option(metavar="N", help="The model's size, at most; by default 2,000.")
     ] = None,
@@ -87,12 +108,13 @@ def fit(
     address: Address = None,
 ) -> None:
     """Design a compact model of a table. Repeat an option for each column or value."""
-    columns = {"targets": targets, "inputs": inputs, "exclude": exclude}
+    columns = {"targets": targets, "inputs": inputs, "exclude": exclude, "group": group}
     reading = {"missing": missing, "genuine": genuine, "sheet": sheet}
-    model = {"series": series, "max_parameters": max_parameters}
+    layout = {"header": header_line(header), "table_number": number, "encoding": encoding}
+    model = {"series": series, "split": split, "max_parameters": max_parameters}
     execution = {"executor": executor, "workers": workers, "address": address}
-    options = columns | reading | model | execution
-    search(evolve.fit, assignments, table=table, out=out, seed=seed, **options)
+    options = columns | reading | layout | model | execution
+    search(evolve.fit, assignments, table=tables, out=out, seed=seed, **options)
 
 
 def resume(

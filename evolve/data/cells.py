@@ -5,20 +5,24 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
-from contextlib import suppress
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from evolve.arrays import Floats
-from evolve.data.table import MAX_CATEGORIES, Texts
+from evolve.arrays import Flags, Floats, Indices
+from evolve.data.table import MAX_CATEGORIES, Cells, Distinct
 
 DecimalMark = Literal[".", ","]
 
 MISSING = frozenset(
     {"", "-", "--", ".", "?", "na", "n/a", "n.a.", "nan", "null", "none", "missing", "<na>"}
     | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}  # spreadsheet errors
+)
+MISSING_SPELLINGS = sorted(
+    {"NaN", *(case(text) for text in MISSING for case in (str, str.upper, str.title))}
 )
 
 _DECORATED = re.compile(
@@ -33,13 +37,16 @@ _BODY = {
     for mark, group in (".,", ",.")
 }
 
-_NOT_A_NUMBER = (
-    "is not a number like the others. Mend it, declare it missing, or exclude the column."
+_PLAIN = r"^[-+]?(\d+[{0}]?\d*|[{0}]\d+)([eE][-+]?\d\d?)?$"  # with this decimal mark
+
+NOT_A_NUMBER = (
+    "is not a number like the others. Mend it, declare it --missing, or --exclude the column."
 )
 _AMBIGUOUS = "is ambiguous: is that a decimal mark? Save it without thousands marks."
 
 SAMPLED_CELLS = 1000
 SURELY_TEXT = 100  # a sample with this many different texts and no number settles it
+LONGEST_NUMBER = 64  # characters
 _LABEL = re.compile(r"\d+[A-Za-z]{0,2}")  # a grade such as 316L, which is not a number with a unit
 
 
@@ -65,13 +72,10 @@ def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING
 
 
-def category_of(cell: str) -> str:
-    """The cell's category, or "" if it is missing. "none" counts as a category here."""
-    text = cell.strip().casefold()
-    return "" if text in MISSING and text != "none" else text
-
-
+@lru_cache(1 << 14)
 def parse_number(cell: str) -> Number | None:
+    if len(cell) > LONGEST_NUMBER:
+        return None
     text = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-")
     parts = _DECORATED.fullmatch(text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
     if not parts or (parts["before"] == "(") != (parts["after"] == ")"):
@@ -100,95 +104,94 @@ def proven_marks(numbers: Iterable[Number]) -> set[DecimalMark]:
 
 
 class ColumnParser:
-    """Plain numbers are read in bulk by NumPy, and any others cell by cell."""
+    """A column of texts. pyarrow reads the plain numbers, and any others are read one by one."""
 
-    def __init__(self, written: Texts, missing: Collection[str]) -> None:
-        self.written, self._missing = written, missing
-        self._codes = [number.with_point for number in map(parse_number, missing) if number]
-        numbers = self._parsed(written[:: 1 + len(written) // SAMPLED_CELLS].tolist())
-        is_text = len(numbers) >= SURELY_TEXT and not any(numbers.values())
-        has_commas = proven_marks(filter(None, numbers.values())) == {","}
-        self._plain = None if is_text else self._in_bulk(has_commas)
-        if self._plain is None and not is_text:
-            numbers = self._parsed(written.tolist())
-        units = Counter(number.unit for number in numbers.values() if number)
+    def __init__(self, written: Cells, missing: Collection[str]) -> None:
+        self._missing = missing
+        self.cells = cells = pc.utf8_trim_whitespace(written.fill_null(""))
+        sampled = cells.take(np.arange(0, len(cells), 1 + len(cells) // SAMPLED_CELLS)).to_pylist()
+        sample = self._parsed(sampled)
+        self.unit, self.is_numeric, self.marks = "", False, set[DecimalMark]()
+        if len(sample) >= SURELY_TEXT and not any(sample.values()):
+            return
+
+        units = Counter(number.unit for cell in sampled if (number := sample.get(cell)))
         self.unit = max(sorted(units), key=units.__getitem__, default="")
-        self._numbers = {cell: n for cell, n in numbers.items() if n and n.unit == self.unit}
+        self._mark: DecimalMark = (
+            "," if proven_marks(filter(None, sample.values())) == {","} else "."
+        )
+        self._values = self._plain_numbers()
+        self._others = self._read_one_by_one(np.isnan(self._values))
 
-        if len(units) > 1 and len(numbers) <= MAX_CATEGORIES:
-            is_text |= all(map(_LABEL.fullmatch, numbers))
-        self.is_empty = not numbers and self._plain is None
-        self.is_numeric = self._plain is not None or (not is_text and self._are_mostly(numbers))
-        self.marks = proven_marks(self._numbers.values()) if self.is_numeric else set()
+        _, (texts, codes), numbers = self._others
+        is_word = np.array(
+            [text in numbers and not self._fits(numbers[text]) for text in texts], bool
+        )
+        is_absent = np.array([text not in numbers for text in texts], bool)
+        present, words = len(cells) - is_absent[codes].sum(), is_word[codes].sum()
+        are_labels = len(units) > 1 and len(sample) <= MAX_CATEGORIES
+        are_labels = are_labels and all(map(_LABEL.fullmatch, sample))
+        self.is_numeric = not are_labels and (2 * words < present or not present)
+        if self.is_numeric:
+            seen = (*sample.values(), *numbers.values())
+            self.marks = proven_marks(number for number in seen if number and self._fits(number))
 
-    def texts(self) -> Texts:
-        absent = self._absent(self.written.tolist())
-        absent = {cell for cell in absent if not category_of(cell) or cell in self._missing}
-        return np.strings.strip(_replaced(self.written, absent, ""))
+    def texts(self) -> Cells:
+        """Those that stand for a missing value are emptied. "none" is a category here."""
+        spellings = [text for text in MISSING_SPELLINGS if text.lower() != "none"]
+        is_absent = pc.is_in(self.cells, pa.array([*spellings, *self._missing]))
+        return pc.if_else(is_absent, "", self.cells)
 
-    def numbers(
-        self, table_marks: set[DecimalMark], name: str, lines: NDArray[np.intp]
-    ) -> tuple[Floats, str]:
-        """The values, and what is wrong with them if anything is."""
-        marks, values, fault = self.marks or table_marks, self._plain, ""
-        if values is None or ("," in marks and _holds(self.written, ".")):
-            values, complaints = self._one_by_one(marks)
-            for row, cell in enumerate(self.written.tolist() if complaints else ()):
-                if cell in complaints:
-                    fault = f"line {lines[row]}: {cell!r} in {name!r} {complaints[cell]}"
-                    break
-        values[np.isin(values, np.array(self._codes, dtype=np.float64))] = np.nan
-        return values, fault
-
-    def _one_by_one(self, marks: set[DecimalMark]) -> tuple[Floats, dict[str, str]]:
-        cells = self.written.tolist()
-        known = self._numbers if self._plain is None else self._parsed(cells)
+    def numbers(self, table_marks: set[DecimalMark]) -> tuple[Floats, tuple[int, str] | None]:
+        """The values, and the first row that cannot be read, with the reason."""
+        marks, values, others = self.marks or table_marks, self._values, self._others
+        if marks - {self._mark}:  # so what looked like a decimal mark may mark thousands
+            has_mark = pc.match_substring(self.cells, self._mark).to_numpy()
+            others = self._read_one_by_one(np.isnan(values) | has_mark)
+        rows, (texts, codes), numbers = others
         mark: DecimalMark = "," if marks == {","} else "."
-        read = {cell: number.read(mark) for cell, number in known.items() if number}
-        unread = set(cells) - self._absent(cells) - read.keys()
-        complaints = dict.fromkeys(unread, _NOT_A_NUMBER)
+        read = {text: n.read(mark) for text, n in numbers.items() if n and self._fits(n)}
+        values[rows] = np.array(list(map(read.get, texts)), np.float64)[codes]
+
+        complaints = dict.fromkeys(numbers.keys() - read.keys(), NOT_A_NUMBER)
         if not complaints and len(marks) != 1:  # nothing settles which mark is the decimal one
-            for cell, number in known.items():
-                if number and number.is_ambiguous and ("," in cell or marks):
-                    complaints[cell] = _AMBIGUOUS
-        return np.array(list(map(read.get, cells)), dtype=np.float64), complaints
+            for text, number in numbers.items():
+                if number and number.is_ambiguous and ("," in text or marks):
+                    complaints[text] = _AMBIGUOUS
+        for code, text in enumerate(texts):
+            if text in complaints:
+                return values, (int(rows[np.argmax(codes == code)]), complaints[text])
+        return values, None
 
-    def _in_bulk(self, has_commas: bool) -> Floats | None:
-        cells = self.written
-        if _holds(cells, "_") or (has_commas and _holds(cells, ".")):
-            return None
-        cells = np.strings.replace(cells, ",", ".") if has_commas else cells
-        if (values := _floats(cells)) is None:
-            wordy = cells[np.strings.rstrip(cells, "0123456789") == cells]
-            values = _floats(_replaced(cells, self._absent(wordy.tolist()), "nan"))
-        return values
+    def _plain_numbers(self) -> Floats:
+        """NaN for the other cells."""
+        cells = self.cells
+        if self.unit:
+            has_unit = pc.ends_with(cells, self.unit)
+            bare = pc.utf8_rtrim_whitespace(pc.utf8_slice_codeunits(cells, 0, -len(self.unit)))
+            cells = pc.if_else(has_unit, bare, "")
+        cells = pc.if_else(pc.match_substring_regex(cells, _PLAIN.format(self._mark)), cells, None)
+        if self._mark == ",":
+            cells = pc.replace_substring(cells, ",", ".")
+        values = cells.cast("float64").to_numpy()
+        return np.where(np.isinf(values), np.nan, values)
 
-    def _are_mostly(self, numbers: Collection[str]) -> bool:
-        """Whether most cells that are present are numbers."""
-        present = [cell in self._numbers for cell in self.written.tolist() if cell in numbers]
-        return 2 * sum(present) > len(present) or not present
+    def _read_one_by_one(self, is_wanted: Flags) -> "_Others":
+        distinct = Distinct.of(self.cells.filter(is_wanted))
+        return _Others(np.flatnonzero(is_wanted), distinct, self._parsed(distinct.texts))
 
-    def _parsed(self, cells: Collection[str]) -> dict[str, Number | None]:
-        return {cell: parse_number(cell) for cell in set(cells) - self._absent(cells)}
+    def _fits(self, number: Number | None) -> bool:
+        return number is not None and number.unit == self.unit
 
-    def _absent(self, cells: Iterable[str]) -> set[str]:
-        return {cell for cell in set(cells) if is_missing(cell) or cell.strip() in self._missing}
-
-
-def _holds(cells: Texts, part: str) -> bool:
-    return bool((np.strings.find(cells, part) >= 0).any())
-
-
-def _replaced(cells: Texts, spellings: set[str], new: str) -> Texts:
-    cells = cells.copy()
-    for spelling in spellings:
-        cells[cells == spelling] = new
-    return cells
+    def _parsed(self, cells: Iterable[str]) -> dict[str, Number | None]:
+        """Of those that are not missing."""
+        present = (cell for cell in cells if not is_missing(cell) and cell not in self._missing)
+        return {cell: parse_number(cell) for cell in present}
 
 
-def _floats(cells: Texts) -> Floats | None:
-    with suppress(ValueError), np.errstate(over="ignore"):
-        values = cells.astype(np.float64)
-        if np.isfinite(values).any() and not np.isinf(values).any():
-            return values
-    return None
+class _Others(NamedTuple):
+    """The cells that are not plain numbers."""
+
+    rows: Indices
+    distinct: Distinct
+    numbers: dict[str, Number | None]

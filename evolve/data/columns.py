@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evolve.arrays import Floats
+from evolve.data.categories import categories_of
 from evolve.data.clocks import holds_dates, is_clock
 from evolve.data.table import MAX_CATEGORIES, Column, Table
 
@@ -16,11 +17,6 @@ LEAST_OTHERS = 5  # with fewer other distinct values, an outlying one may be jus
 _USUAL_CODE = re.compile(
     r"-?9{2,}(\.9+|\.25)?|-9|-[1-9]0{2,}|-?(3276[78]|6553[56]|[78]{3,}|\d(\.\d+)?e\+(3\d|\d{3}))"
 )
-
-
-def categories_of(column: Column) -> tuple[str, ...]:
-    """A text column's different cells, whatever their letter case. An empty cell is one of them."""
-    return tuple(sorted({cell.casefold() for cell in set(column.cells.tolist())}))
 
 
 def why_no_input(column: Column, is_series: bool = False) -> str | None:
@@ -34,7 +30,8 @@ def why_no_input(column: Column, is_series: bool = False) -> str | None:
     if is_series and is_clock(column):
         return "it counts the time"
     if column.values is None:
-        count = len(categories_of(column))
+        count = len(column.distinct.texts)
+        count = count if count > 10 * MAX_CATEGORIES else len(categories_of(column))
         if count > min(MAX_CATEGORIES, max(2, len(column.cells) // 2)):
             return f"it holds {count:,} different texts, too many for categories"
         return "it is constant" if count == 1 else None
@@ -90,6 +87,8 @@ def _is_usual_code(value: float) -> bool:
 def inspect_table(table: Table) -> dict[str, Any]:
     """What was understood of a table, as plain data."""
     notes = list(table.notes)
+    if empty := len(table.empty.after):
+        notes.append(f"Skipped {empty:,} empty {'rows' if empty > 1 else 'row'}.")
     for column in table.columns:
         if column.fault:
             notes.append(column.fault[0].upper() + column.fault[1:])
@@ -112,6 +111,7 @@ def _facts(column: Column) -> dict[str, Any]:
         role = "yes"
     return {
         "name": column.name,
+        "unit": column.unit,
         "numeric": column.values is not None,
         "missing": column.missing,
         **dict(zip(("mean", "lowest", "highest"), figures, strict=True)),

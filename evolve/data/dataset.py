@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from evolve.arrays import Flags, Floats, Indices
 from evolve.data.table import TableError
 
 SMALLEST, LARGEST = 1e-100, 1e100  # the squares of numbers beyond these cannot be added up
+PARTS = 5  # of the training rows; each fold is validated on one, and trained on the others
 
 
 class Samples(NamedTuple):
@@ -19,28 +21,41 @@ class Samples(NamedTuple):
     def take(self, indices: Indices | slice) -> "Samples":
         return Samples(self.x[indices], self.d[indices])
 
-    def shuffled(self, rng: np.random.Generator) -> "Samples":
-        """Identical rows end up next to each other, so that `cuts` can keep them on one side."""
-        table = np.ascontiguousarray(np.hstack(self)) + 0.0  # adding zero turns -0.0 into 0.0
-        as_bytes = table.view(f"V{table[0].nbytes}")[:, 0]
-        _, firsts, kinds = np.unique(as_bytes, return_index=True, return_inverse=True)
-        return self.take(np.argsort(rng.permutation(len(table))[firsts][kinds], kind="stable"))
-
-    @property
-    def changes(self) -> Indices:
-        """The rows that differ from the one before."""
-        return 1 + np.flatnonzero(np.diff(np.hstack(self), axis=0).any(axis=1))
-
-    def cuts(self, shares: Sequence[float]) -> list[int]:
-        """Where to cut off each share of the rows. A cut never separates identical rows."""
-        allowed = self.changes if len(self.changes) else np.arange(1, len(self.x))
-        wanted = np.round(np.multiply(shares, len(self.x)))
-        return allowed[np.searchsorted(allowed[:-1], wanted)].tolist()
-
-    def split(self, share: float) -> tuple["Samples", "Samples"]:
-        """The first rows, and the last `share` of them."""
-        cut = self.cuts([1 - share])[0] if share else len(self.x)
+    def split(self, cut: int) -> tuple["Samples", "Samples"]:
         return self.take(slice(cut)), self.take(slice(cut, None))
+
+
+class Cuts(NamedTuple):
+    """Where each of the training rows' parts starts, but for the first, and the test rows."""
+
+    parts: tuple[int, ...]
+    test: int
+
+    @classmethod
+    def of(cls, rows: int, holdout: float, allowed: Indices | None = None) -> "Cuts":
+        """Each at the nearest of the `allowed` rows, which by default are all but the first."""
+        allowed = np.arange(1, rows) if allowed is None else allowed
+
+        def nearest(wanted: float, choices: Indices) -> int:
+            return int(choices[abs(choices - round(wanted)).argmin()])
+
+        test = nearest((1 - holdout) * rows, allowed[1:]) if holdout else rows
+        inner = allowed[allowed < test]
+        return cls(tuple(sorted({nearest(i / PARTS * test, inner) for i in range(1, PARTS)})), test)
+
+
+def arrange(
+    labels: Indices, is_in_order: bool, holdout: float, rng: np.random.Generator
+) -> tuple[Indices, Cuts]:
+    """An order for the rows, and cuts that keep rows with the same label on one side."""
+    keys = labels if is_in_order else rng.permutation(len(labels))[labels]
+    order = np.argsort(keys, kind="stable")
+    changes = 1 + np.flatnonzero(np.diff(keys[order]))
+    cuts = Cuts.of(len(order), holdout, changes)
+    if is_in_order or len(changes) + 1 < len(order):  # the search may take only a part's first rows
+        for start, stop in pairwise((0, *cuts.parts, cuts.test)):
+            rng.shuffle(order[start:stop])
+    return order, cuts
 
 
 @dataclass(frozen=True)
@@ -51,32 +66,32 @@ class Dataset:
     target_names: tuple[str, ...]
     train: Samples
     test: Samples
+    parts: tuple[int, ...] = ()  # where the training rows may be cut into folds
+    split: str = ""  # how the test rows and the folds were chosen, and why
     # By input, what its codes 0, 1, 2 ... stand for.
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)  # by column, where the table gave one
+    records: Sequence[int] = (0,)  # the rows of the whole at which a series starts afresh
+    step: tuple[float, str] | None = None  # a series' time from row to row, and its unit
+    group: str | None = None  # the column that told its records apart
     is_signal: bool = False  # sampled from a paper's formula, so its test rows are never trained on
-
-    @classmethod
-    def from_arrays(
-        cls, x: Floats, d: Floats, rng: np.random.Generator, names: Sequence[str] | None = None
-    ) -> Self:
-        """Complete rows, shuffled, with none kept back to test. `names` are those of the inputs."""
-        d = d.reshape(len(d), -1)
-        inputs = tuple(f"x{i}" for i in range(x.shape[1])) if names is None else tuple(names)
-        targets = tuple(f"y{o}" for o in range(d.shape[1]))
-        for name, values in zip(inputs + targets, [*x.T, *d.T], strict=True):
-            check_size(name, values, smallest=0)
-        return cls(inputs, targets, *Samples(x, d).shuffled(rng).split(0))
 
     @property
     def whole(self) -> Samples:
         return Samples(*map(np.concatenate, zip(self.train, self.test, strict=True)))
+
+    @property
+    def conventions(self) -> dict[str, Any]:
+        """What a model must remember, to read other tables as this one was read."""
+        return {name: getattr(self, name) for name in ("categories", "units", "step", "group")}
 
     def describe(self) -> str:
         names = self.input_names or ("its own past",)
         inputs = ", ".join(names) if len(names) <= 20 else f"{len(names)} inputs"
         return (
             f"Predicting {', '.join(self.target_names)} from {inputs}, with "
-            f"{len(self.train.x):,} rows to search on and {len(self.test.x):,} kept back to test."
+            f"{len(self.train.x):,} rows to search on and {len(self.test.x):,} kept back to test. "
+            f"Split: {self.split[:1].lower()}{self.split[1:]}"
         )
 
 

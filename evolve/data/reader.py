@@ -1,180 +1,217 @@
-"""Read a table as people save them, from a text file or a spreadsheet.
+"""Read a table as people save them: as text, perhaps compressed, a workbook, Parquet or Feather.
 
 Whatever is skipped or reinterpreted goes into the table's notes.
 """
 
-import csv
-import io
+import lzma
 import re
-from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+import zipfile
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import charset_normalizer
 import numpy as np
-from numpy.typing import NDArray
-from python_calamine import CalamineError, CalamineWorkbook
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from evolve.arrays import Floats
-from evolve.data.cells import ColumnParser, parse_number
-from evolve.data.layout import SAMPLE_ROWS, Grid, Line, find_end, find_layout
-from evolve.data.table import Column, Table, TableError
+from evolve.data.building import build_columns
+from evolve.data.cells import DecimalMark
+from evolve.data.encodings import guess_encoding, is_plain
+from evolve.data.frames import from_arrow
+from evolve.data.headers import Heading
+from evolve.data.layout import SUMMARY, TOTAL, HeaderLine, Layout, find_layout
+from evolve.data.lines import Kind, Lines
+from evolve.data.sheets import SEPARATOR, SPREADSHEETS, read_sheet
+from evolve.data.table import Cells, Column, EmptyRows, Table, TableError, check_limits
 
-_INDEX_NAME = re.compile(r"|unnamed: 0|index|idx|id|row|rownames|no\.?|#", re.I)
-
-MAX_BYTES = 256 << 20
-SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-# Only common encodings are tried: on a table's few letters, rare ones would often be guessed.
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-ENCODINGS += ["cp1252", "latin_1", "euc_kr", "cp932", "gb2312"]
-SPACES = " "
-ONE_COLUMN = "\x1f"  # a separator that no text holds
-SEPARATORS = ("\t", ";", ",", "|", SPACES, ONE_COLUMN)  # of two that fit, the earlier wins
-
-
-def read_table(path: Path, missing: Collection[str] = (), sheet: str | None = None) -> Table:
-    """`missing` lists further texts or numbers that stand for a missing value."""
-    rows, separator = _read_rows(path, sheet)
-    layout = find_layout(rows)
-    if layout is None:
-        raise TableError(f"Found no rows of numbers in {path}.")
-    end = find_end(rows, layout)
-    lines, body = rows.lines, slice(layout.start, end)
-    skipped = {"above": lines[: layout.start - layout.header_rows], "below": lines[end:]}
-    notes = [f"Skipped {_lines(at)} {side} the table." for side, at in skipped.items() if len(at)]
-    if layout.names is None:
-        notes.append("Found no header, so the columns are named column1, column2 and so on.")
-    elif layout.other_names or any(map(str.isdigit, layout.names)):
-        header = lines[layout.start - layout.header_rows : layout.start]
-        notes.append(f"Read {_lines(header)} as the header.")
-
-    if empty := _empty_lines(rows, body):
-        notes.append(f"Skipped {empty:,} empty {'rows' if empty > 1 else 'row'} inside the table.")
-    _check_widths(rows, body, layout.width, path)
-    parsed = [ColumnParser(rows.column(place, body), missing) for place in range(layout.width)]
-    marks = {mark for cells in parsed for mark in cells.marks}
-    if not marks and separator == ";":  # such files often mark thousands with a point
-        marks = {".", ","}
-    columns = []
-    for place, cells in enumerate(parsed):
-        heading = layout.names[place] if layout.names else ""
-        if not heading and cells.is_empty:
-            continue
-        other = layout.other_names[place] if layout.other_names else ""
-        name = heading or other or f"column{place + 1}"
-        aliases = (other, f"{heading} {other}", f"{other} {heading}") if other else ()
-        if not cells.is_numeric:
-            columns.append(Column(name, None, cells.texts(), aliases))
-            continue
-        values, fault = cells.numbers(marks, name, lines[body])
-        may_index = not columns and layout.names is not None and _INDEX_NAME.fullmatch(heading)
-        is_index = bool(may_index) and _counts_rows(values)
-        columns.append(Column(name, values, cells.written, aliases, is_index, fault))
-        if cells.unit:
-            notes.append(f"Read column {name!r} without its unit, {cells.unit!r}.")
-    return Table(str(path), end - layout.start, columns, layout.names is not None, notes)
+MAX_BYTES = 512 << 20  # once unpacked
+ARROW_FORMATS = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".feather": "feather",
+    ".arrow": "feather",
+}
+LONGEST_SUMMARY = 10  # rows
 
 
-def _lines(lines: NDArray[np.intp]) -> str:
-    return f"lines {lines[0]} to {lines[-1]}" if len(lines) > 1 else f"line {lines[0]}"
+@dataclass(frozen=True)
+class Reading:
+    """What the user says of a file. Each but `missing` is guessed if it is None."""
+
+    missing: Collection[str] = ()  # further texts or numbers that stand for a missing value
+    sheet: str | None = None
+    header: HeaderLine = None
+    table: int | None = None  # which of several, from 1
+    encoding: str | None = None
+    categories: Collection[str] = ()  # in lower case: a last row with one of these is no summary
 
 
-def _empty_lines(rows: Grid, body: slice) -> int:
-    gaps = np.diff(rows.lines[body]) - 1
-    after = body.start + 1 + np.flatnonzero(gaps)
-    return max(0, int(gaps.sum()) - sum("".join(rows.cells(row)).count("\n") for row in after))
-
-
-def _check_widths(rows: Grid, body: slice, width: int, path: Path) -> None:
-    for row in body.start + np.flatnonzero(rows.widths[body] != width):
-        cells = rows.cells(row)
-        if len(cells) < width or "".join(cells[width:]).strip():
-            raise TableError(
-                f"{path}, line {rows.lines[row]}: {len(cells)} cells, where the other rows have "
-                f"{width}. Mend or remove that line."
-            )
-
-
-def _counts_rows(values: Floats) -> bool:
-    return bool((values == np.round(values)).all()) and len(np.unique(values)) == len(values)
-
-
-def _read_rows(path: Path, sheet: str | None) -> tuple[Grid, str | None]:
-    """The rows that are not blank, and the separator if the file is text."""
+def read_table(path: Path, reading: Reading | None = None) -> Table:
+    reading, source, ending = reading or Reading(), str(path), path.suffix.lower()
+    if reading.sheet is not None and ending not in SPREADSHEETS:
+        raise TableError(f"{path} is not a spreadsheet, so it has no sheet {reading.sheet!r}.")
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise TableError(f"{path} is over {MAX_BYTES >> 20} MiB. Split it, or take a sample.")
-        content = path.read_bytes()
-        if path.suffix.lower() in SPREADSHEETS:
-            workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-            return _sheet_rows(path, workbook, sheet), None
-        if sheet is not None:
-            raise TableError(f"{path} is not a spreadsheet, so it has no sheet {sheet!r}.")
-        matches = charset_normalizer.from_bytes(content, threshold=100, cp_isolation=ENCODINGS)
-        if "\0" in (text := str(matches.best())):
-            raise TableError(f"{path} is not text. Save it as CSV or xlsx.")
-        return _text_rows(text.encode())
-    except OSError as error:
-        raise TableError(f"Cannot read {path}: {error.strerror}.") from None
-    except (CalamineError, csv.Error) as error:
-        raise TableError(f"Cannot read {path}: {error}.") from None
+        path.open("rb").close()  # for the system's own words, if it cannot be read
+        if ending in ARROW_FORMATS:
+            return from_arrow(source, _read_arrow(path, ARROW_FORMATS[ending]), reading.missing)
+        content = _unpacked(path, ending)
+    except (OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise TableError(f"Cannot read {path}: {cause}.") from None
+    if ending in SPREADSHEETS:
+        lines, separator = read_sheet(source, content, reading.sheet), SEPARATOR
+    else:
+        lines, separator = Lines.of(source, _as_utf8(source, content, reading.encoding)), None
+    del content  # the lines may be a copy
+    return _table(find_layout(lines, reading.header, reading.table, separator), reading)
 
 
-def _text_rows(utf8: bytes) -> tuple[Grid, str]:
-    def rows(separator: str) -> Iterator[Line]:
-        return _split(io.TextIOWrapper(io.BytesIO(utf8), "utf-8"), separator)
+def _read_arrow(path: Path, form: str) -> Any:
+    if form == "feather":
+        return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    import pyarrow.parquet  # slow to import
 
-    def score(separator: str) -> int:
+    stored = pyarrow.parquet.ParquetFile(path)
+    check_limits(path, stored.metadata.num_rows, stored.metadata.num_columns)
+    return stored.read()
+
+
+def _unpacked(path: Path, ending: str) -> bytes:
+    if ending == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX", name)]
+            if len(names) != 1:
+                raise TableError(f"{path} holds {len(names)} files. Unpack the table first.")
+            stream: Any = archive.open(names[0])
+    elif ending in (".gz", ".bz2", ".zst", ".lz4"):
+        stream = pa.input_stream(path, {".gz": "gzip", ".zst": "zstd"}.get(ending, ending[1:]))
+    elif ending == ".xz":
+        stream = lzma.open(path)  # noqa: SIM115
+    else:
+        _check_size(path, path.stat().st_size)
+        stream = path.open("rb")
+    with stream:
+        _check_size(path, len(content := stream.read(MAX_BYTES + 1)))
+    return content
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise TableError(f"{path} is over {MAX_BYTES >> 20} MiB. Split it, or take a sample.")
+
+
+def _as_utf8(source: str, content: bytes, encoding: str | None) -> bytes:
+    if encoding or not is_plain(content):
+        encoding = encoding or guess_encoding(content)
         try:
-            layout = find_layout(Grid(islice(rows(separator), SAMPLE_ROWS)))
-        except csv.Error:
-            return 0
-        if layout is None or (layout.width == 1) != (separator == ONE_COLUMN):
-            return 0
-        has_several_names = layout.names and re.search(r"\w[,;\t]\w", layout.names[0])
-        return 0 if layout.width == 1 and has_several_names else layout.score
-
-    separator = max(SEPARATORS, key=score)
-    whole = rows(separator)
-    return Grid(_without_stray_quotes(whole, separator) if b'"' in utf8 else whole), separator
+            content = content.decode(encoding or "latin-1").removeprefix("\ufeff").encode()
+        except LookupError:
+            raise TableError(f"--encoding {encoding}: there is no such encoding.") from None
+        except UnicodeError:
+            if b"\0" not in content:
+                raise TableError(f"{source} is not in {encoding}. Give its --encoding.") from None
+    if b"\0" in content:
+        raise TableError(f"{source} is not text. Save it as CSV or xlsx, or give its --encoding.")
+    return content
 
 
-def _without_stray_quotes(rows: Iterable[Line], separator: str) -> Iterator[Line]:
-    """Refuse a quoted cell that holds whole rows of numbers: its closing quote is missing."""
-    for row in rows:
-        for cell in row.cells:
-            if "\n" not in cell:
+def _table(layout: Layout, reading: Reading) -> Table:
+    is_filled, notes = layout.kinds > Kind.EMPTY, list(layout.notes)
+    rows, marks = layout.body[is_filled], layout.shape.marks
+    if not len(rows):
+        raise TableError(f"Found no rows of numbers in {rows.source}.")
+    cells = _parse(rows, layout, marks, notes)
+    headings = (layout.headings or [])[: len(cells)]
+    headings += [Heading("")] * (len(cells) - len(headings))
+    numbers, is_doubtful = rows.numbers, layout.separator == ";"  # there, a point often groups
+    columns, column_notes = build_columns(
+        headings, cells, reading.missing, lambda row: f"line {numbers[row]}", marks, is_doubtful
+    )
+    if not columns:
+        raise TableError(f"Found no rows of numbers in {rows.source}.")
+    count = len(rows) - _summary_rows(columns, len(rows), reading.categories)
+    if count < len(rows):
+        notes.append(f"Skipped the totals or means from line {numbers[count]} on.")
+        columns = [column.head(count) for column in columns]
+
+    places = np.flatnonzero(~is_filled)
+    is_step = (layout.kinds[places] == Kind.EMPTY) | (layout.shape.width == 1)
+    empty = EmptyRows(places - np.arange(len(places)), is_step)
+    is_double_spaced = len(rows) > 3 and not (is_filled[1:] & is_filled[:-1]).any()
+    is_kept = (layout.kinds[places] == Kind.EMPTY) | (not is_double_spaced)
+    is_kept &= (empty.after < count) | (count == len(rows))
+    empty = EmptyRows(empty.after[is_kept], empty.is_step[is_kept])
+    restarts = np.unique(np.searchsorted(numbers, layout.restarts)).tolist()
+    table = Table(rows.source, count, columns, layout.headings is not None, notes + column_notes)
+    return replace(table, empty=empty, restarts=restarts)
+
+
+def _parse(rows: Lines, layout: Layout, marks: set[DecimalMark], notes: list[str]) -> list[Cells]:
+    """As floats where that is safe and works, which is quickest. Otherwise as texts."""
+    (rows, separator), shape = rows.delimited(layout.separator), layout.shape
+    mark: DecimalMark = "," if marks == {","} else "."
+    if len(marks) == 1 or (not marks and separator != ";"):
+        plain = {place for place, unit in shape.units.items() if not unit}
+        with suppress(pa.ArrowInvalid):
+            return rows.parse(separator, shape.width, plain, mark)
+
+    widths, named = rows.widths(separator), len(layout.headings or ())
+    is_wrong = (widths < shape.least_width) | (widths > 2 * shape.width + 10)
+    width = max(int(widths[~is_wrong].max(initial=0)), shape.width)
+    check_limits(rows.source, len(rows), width)
+    if not is_wrong.any():
+        try:
+            cells = rows.padded(separator, width - widths).parse(separator, width)
+        except pa.ArrowInvalid:
+            raise TableError(f'{rows.source} has a " that is not closed. Remove it.') from None
+        # A cell too many may have shifted the others, unless it is a word after the last number.
+        may_follow = shape.least_width == shape.width
+        for extra in cells[shape.width :]:
+            pattern = r'^\s*[-+("]?[.,]?\d[\d.,eE+-]*[)"]?\s*$' if may_follow else r"\S"
+            is_wrong |= pc.match_substring_regex(extra, pattern).to_numpy()
+    if is_wrong.any():
+        row = int(is_wrong.argmax())
+        raise rows.fault(
+            row,
+            f"{widths[row]} cells, where the other rows have {shape.width}. Mend or remove that "
+            "line. If the table starts elsewhere, give the line of its names as --header.",
+        )
+    kept = max(named, shape.width)
+    if any(pc.any(pc.match_substring_regex(extra, r"\S")).as_py() for extra in cells[kept:]):
+        line = rows.numbers[np.argmax(widths > kept)]
+        notes.append(f"Skipped the words after the last column, as in line {line}.")
+    return cells[:kept]
+
+
+def _summary_rows(columns: list[Column], rows: int, categories: Collection[str]) -> int:
+    """How many last rows sum up the others. "average" may also be a grade, so the means decide."""
+    for labels in (column for column in columns[:2] if column.values is None):
+        count = 0
+        while count < min(LONGEST_SUMMARY, rows - 1):
+            if not SUMMARY.fullmatch(labels.text(rows - 1 - count)):
+                break
+            count += 1
+        if not count:
+            continue
+        known = {text.casefold() for text in labels.head(rows - count).distinct.texts}
+        for row in range(rows - count, rows):
+            label = labels.text(row)
+            if label.casefold() in known or label.casefold() in categories:
                 continue
-            pieces = re.split(f"[\n{re.escape(separator)}]", cell)
-            if len(pieces) > len(row.cells) and sum(map(bool, map(parse_number, pieces))) > 1:
-                line = row.number - cell.rstrip("\n").count("\n")
-                raise csv.Error(f'a " near line {line} runs on into the next rows. Remove it')
-        yield row
+            if TOTAL.fullmatch(label) or _holds_means(columns, row, rows - count):
+                own = range(rows - count, row)  # such as a minimum above the mean
+                return rows - next((r for r in own if labels.text(r).casefold() not in known), row)
+    return 0
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[Line]:
-    if separator == SPACES:
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        # A line of just "" is how a table of one column writes a missing value.
-        if "".join(cells).strip() or (separator == ONE_COLUMN and cells == [""]):
-            yield Line(reader.line_num, cells)
-
-
-def _sheet_rows(path: Path, workbook: CalamineWorkbook, wanted: str | None) -> Grid:
-    tables = {}
-    for name in workbook.sheet_names:
-        if wanted is None or name.casefold() == wanted.casefold():
-            grid = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            rows = (Line(line, list(map(str, cells))) for line, cells in enumerate(grid, 1))
-            filled = Grid(row for row in rows if "".join(row.cells).strip())
-            if wanted or (len(filled) > 2 and find_layout(filled)):
-                tables[name] = filled
-    if not tables and wanted is None:
-        return Grid(())
-    if len(tables) != 1:
-        names = ", ".join(map(repr, tables or workbook.sheet_names))
-        problem = f"no sheet {wanted!r}" if wanted else f"{len(tables)} sheets of numbers"
-        raise TableError(f"{path} has {problem}. Name one of {names} as the sheet.")
-    return tables.popitem()[1]
+def _holds_means(columns: list[Column], row: int, above: int) -> bool:
+    matches = []
+    for column in columns:
+        if column.values is not None and not np.isnan(column.values[row]):
+            others = column.values[:above][~np.isnan(column.values[:above])]
+            decimals = len(re.findall(r"(?<=[.,])\d*", column.text(row) + ".")[0])
+            rounding = 0.51 * 10.0**-decimals + 1e-9 * abs(column.values[row])
+            matches.append(len(others) and abs(others.mean() - column.values[row]) <= rounding)
+    return bool(matches) and all(matches)

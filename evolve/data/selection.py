@@ -1,17 +1,25 @@
-"""From a table to a dataset: which columns, which rows, and which are kept back."""
+"""From tables to a dataset: which columns, which rows, and which are kept back."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
+import pyarrow as pa
 
-from evolve.arrays import Flags
-from evolve.data.clocks import check_order
-from evolve.data.columns import categories_of, find_code, why_no_input
-from evolve.data.dataset import Dataset, Samples, check_size, is_complete
-from evolve.data.table import MAX_CATEGORIES, Column, Table, TableError
+from evolve.arrays import Flags, Floats, Indices
+from evolve.data.categories import categories_of, encode
+from evolve.data.clocks import find_clock, holds_dates, is_clock
+from evolve.data.columns import find_code, why_no_input
+from evolve.data.dataset import PARTS, Cuts, Dataset, Samples, arrange, check_size, is_complete
+from evolve.data.records import GAP, Step, check_step, find_records
+from evolve.data.splitting import Split, SplitKind, choose_split, find_identifier, first_alike
+from evolve.data.table import MAX_CATEGORIES, Column, Table, TableError, check_limits, check_unit
 
-MIN_ROWS, MIN_SERIES_ROWS = 5, 30
+MIN_ROWS, MIN_SERIES_ROWS, MIN_GROUPS = 5, 30, 3
+SHORTEST_RECORD = 4
+MAX_INPUTS = 1000
 LEAST_KEPT = 0.7  # inputs with gaps are left out until this share of the rows is complete
 
 
@@ -19,36 +27,47 @@ LEAST_KEPT = 0.7  # inputs with gaps are left out until this share of the rows i
 class Selection:
     """By default every column that is not a target is an input, if it can be one."""
 
-    table: Table
+    tables: Sequence[Table]  # with the same columns
+    targets: Sequence[str]
+    inputs: Sequence[str] | None = None
+    excluded: Sequence[str] = ()
+    group: str | None = None
+    split: SplitKind = "auto"
     is_series: bool = False
     takes_categories: bool = False
     genuine: Collection[float] = ()  # values that look like codes for missing, but are not
     notes: list[str] = field(default_factory=list)  # on all that was left out or encoded
 
-    def dataset(
-        self,
-        targets: Sequence[str],
-        inputs: Sequence[str] | None,
-        excluded: Sequence[str],
-        holdout: float,
-        rng: np.random.Generator,
-    ) -> Dataset:
-        table = self.table
-        target_columns = [table.column(name) for name in targets]
-        given = [table.column(name) for name in inputs or ()]
-        named = [*target_columns, *given, *map(table.column, excluded)]
-        if twice := [c.name for place, c in enumerate(named) if c in named[:place]]:
-            raise TableError(f"Column {twice[0]!r} is named twice as a target, input or exclusion.")
-        d = table.numbers(target_columns)
-        others = [column for column in table.columns if column not in named]
-        if self.is_series:
-            self.notes += check_order(others, table.source)
-        columns = self._default_inputs(others) if inputs is None else given
-        for column in (*target_columns, *columns):
-            table.column(column.name)  # refuses a name that two columns share
-            self._check_values(column)
-        if inputs is None:
+    def dataset(self, holdout: float, rng: np.random.Generator) -> Dataset:
+        table = self._table
+        if empty := sum(len(own.empty.after) for own in self.tables if not self.is_series):
+            self.notes.append(f"Skipped {empty:,} empty {'rows' if empty > 1 else 'row'}.")
+        targets, given, excluded, groups = (
+            [table.column(name, by_place=True) for name in names]
+            for names in (
+                self.targets,
+                self.inputs or (),
+                self.excluded,
+                filter(None, [self.group]),
+            )
+        )
+        named: set[Column] = set()
+        for column in (*targets, *given, *(c for c in excluded if c not in groups), *groups):
+            if column in named:
+                raise TableError(f"Column {column.name!r} is named for two roles.")
+            named.add(column)
+        d = np.stack([self._numbers(column) for column in targets], axis=1)
+        unused = [column for column in table.columns if column not in named]
+        columns = self._default_inputs(unused) if self.inputs is None else given
+        group = groups[0] if groups else self._identifier([*unused, *excluded], d)
+        columns = [column for column in columns if column is not group]
+        if self.inputs is None:
             columns = self._without_sparse_columns(columns, is_complete(d))
+        if len(columns) > MAX_INPUTS:
+            raise TableError(
+                f"{table.source} has {len(columns):,} inputs, and a model takes {MAX_INPUTS:,} at "
+                "most. Choose some with --input."
+            )
         if not columns and not self.is_series:
             raise TableError(
                 " ".join([f"{table.source} has no column to use as an input.", *self.notes])
@@ -57,14 +76,21 @@ class Selection:
         categories = {c.name: self._categories(c) for c in columns if c.values is None}
         x = np.empty((table.rows, len(columns)))
         for place, column in enumerate(columns):
-            if levels := categories.get(column.name):
-                x[:, place] = [levels.index(cell.casefold()) for cell in column.cells]
-            else:
-                x[:, [place]] = table.numbers([column])
-        rows = Samples(x, d)
-        rows = self._series_rows(rows) if self.is_series else self._table_rows(rows, rng)
-        input_names, target_names = (tuple(c.name for c in cs) for cs in (columns, target_columns))
-        return Dataset(input_names, target_names, *rows.split(holdout), categories)
+            levels = categories.get(column.name)
+            x[:, place] = encode(column, levels) if levels else self._numbers(column)
+        units = {column.name: column.unit for column in (*columns, *targets) if column.unit}
+        input_names, target_names = (tuple(c.name for c in own) for own in (columns, targets))
+        train, test = Samples(x, d).split(len(x))
+        whole = Dataset(input_names, target_names, train, test, categories=categories, units=units)
+        if self.is_series:
+            return self._as_series(whole, [*unused, *excluded], group, holdout)
+        return self._as_table(whole, [*unused, *excluded], group, holdout, rng)
+
+    @cached_property
+    def _table(self) -> Table:
+        return self.tables[0] if len(self.tables) == 1 else _joined(self.tables, self.notes)
+
+    # The columns
 
     def _default_inputs(self, candidates: list[Column]) -> list[Column]:
         kept = []
@@ -78,38 +104,54 @@ class Selection:
                 kept.append(column)
         return kept
 
+    def _identifier(self, candidates: list[Column], d: Floats) -> Column | None:
+        if self.split != "auto" or self.is_series:
+            return None
+        candidates = [c for c in candidates if not holds_dates(c) and not c.fault]
+        if len(candidates) > 1 and (column := find_identifier(candidates, d)):
+            self.notes.append(
+                f"Took {column.name!r} as --group, and as no input: it names what each row was "
+                "measured on. If new rows will have the same values there, add --split random."
+            )
+            return column
+        return None
+
     def _without_sparse_columns(self, columns: list[Column], has_target: Flags) -> list[Column]:
-        gaps = {c: np.isnan(c.values[has_target]) for c in columns if c.values is not None}
-        lacking = sum(gaps.values(), start=np.zeros(has_target.sum(), int))
+        gappy = [
+            column
+            for column in columns
+            if column.values is not None and column.missing and not column.fault
+        ]
+        gaps = {column: np.isnan(np.asarray(column.values)[has_target]) for column in gappy}
+        lacking, dropped = sum(gaps.values(), start=np.zeros(has_target.sum(), int)), set[Column]()
         for column in sorted(gaps, key=lambda column: -gaps[column].sum()):
-            if np.count_nonzero(lacking == 0) >= LEAST_KEPT * len(lacking) or len(columns) == 1:
+            if np.mean(lacking == 0) >= LEAST_KEPT or len(dropped) + 1 == len(columns):
                 break
-            columns, lacking = [c for c in columns if c is not column], lacking - gaps[column]
+            dropped.add(column)
+            lacking -= gaps[column]
             self.notes.append(
                 f"Left out column {column.name!r}: it is missing in {column.missing:,} of "
-                f"{self.table.rows:,} rows. Name the inputs to keep it and lose those rows."
+                f"{self._table.rows:,} rows. Name the inputs to keep it and lose those rows."
             )
-        return columns
+        return [column for column in columns if column not in dropped]
 
-    def _check_values(self, column: Column) -> None:
-        if column.fault:
-            self.table.numbers([column])  # refuses it, with the line
-        if column.missing == self.table.rows:
-            raise TableError(f"Column {column.name!r} of {self.table.source} is empty.")
-        if column.values is None:
-            return
-        if suspect := find_code(column.values[~np.isin(column.values, list(self.genuine))]):
+    def _numbers(self, column: Column) -> Floats:
+        values = self._table.numbers(column)
+        if column.missing == self._table.rows:
+            raise TableError(f"Column {column.name!r} of {self._table.source} is empty.")
+        if suspect := find_code(values[~np.isin(values, list(self.genuine))]):
             value = f"{suspect.value:.15g}"
             raise TableError(
                 f"{suspect.describe(column.name)} If that stands for a missing value, add "
                 f"--missing {value}; if it was measured, add --genuine {value}. "
                 "In a config, these are problem.missing and problem.genuine."
             )
-        check_size(column.name, column.values)
+        check_size(column.name, values)
+        return values
 
     def _categories(self, column: Column) -> tuple[str, ...]:
         if not self.takes_categories:
-            self.table.numbers([column])  # refuses it, with an example of its text
+            self._table.numbers(column)  # refuses it, with an example of its text
         categories = categories_of(column)
         if len(categories) > MAX_CATEGORIES:
             raise TableError(
@@ -117,34 +159,167 @@ class Selection:
                 f"and an input may have {MAX_CATEGORIES} categories at most."
             )
         listed = ", ".join(repr(category) if category else "missing" for category in categories)
-        self.notes.append(f"Read column {column.name!r} as categories: {listed}.")
+        merged = [text for text in column.distinct.texts if text not in categories]
+        also = f" Other spellings, such as {merged[0]!r}, count as those." if merged else ""
+        self.notes.append(f"Read column {column.name!r} as categories: {listed}.{also}")
         return categories
 
-    def _table_rows(self, rows: Samples, rng: np.random.Generator) -> Samples:
-        complete = np.flatnonzero(is_complete(np.hstack(rows)))
-        if gaps := len(rows.x) - len(complete):
-            self.notes.append(f"Left out {gaps:,} of {len(rows.x):,} rows: missing values.")
-        self._need(len(complete), MIN_ROWS, "rows with every input and target")
-        rows = rows.take(complete).shuffled(rng)
-        different = len(rows.changes) + 1
-        self._need(different, MIN_ROWS, "different rows")
-        if copies := len(complete) - different:
-            self.notes.append(f"{copies:,} rows repeat others, and stay with them in every split.")
-        return rows
+    # The rows
 
-    def _series_rows(self, rows: Samples) -> Samples:
-        complete = is_complete(np.hstack(rows))
-        self._need(int(complete.sum()), MIN_SERIES_ROWS, "rows with every input and target")
-        first, last = np.flatnonzero(complete)[[0, -1]]
-        if ends := len(complete) - (last + 1 - first):
-            self.notes.append(f"Left out {ends:,} rows at the start and end: missing values.")
-        if gaps := np.count_nonzero(~complete[first:last]):
+    def _as_table(
+        self,
+        whole: Dataset,
+        others: list[Column],
+        group: Column | None,
+        holdout: float,
+        rng: np.random.Generator,
+    ) -> Dataset:
+        places = np.flatnonzero(is_complete(whole.train.x) & is_complete(whole.train.d))
+        if gaps := self._table.rows - len(places):
+            self.notes.append(f"Left out {gaps:,} of {self._table.rows:,} rows: missing values.")
+        self._need(len(places), MIN_ROWS, "rows with every input and target")
+        if group:
+            labels = first_alike(_group_codes(group)[places])
+            self._need(count := len(set(labels)), MIN_GROUPS, f"groups in {group.name!r}")
+            split = Split(labels, False, f"The {count:,} groups in {group.name!r} are kept whole.")
+        else:
+            whole, places, split = self._found_split(whole, others, places)
+            self._need(len(np.unique(split.labels)), MIN_ROWS, "different rows")
+        order, cuts = arrange(split.labels, split.is_in_order, holdout, rng)
+        train, test = whole.train.take(places[order]).split(cuts.test)
+        return replace(whole, train=train, test=test, parts=cuts.parts, split=split.reason)
+
+    def _found_split(
+        self, whole: Dataset, others: list[Column], places: Indices
+    ) -> tuple[Dataset, Indices, Split]:
+        """A log is judged in the order of its dates. Its time is no input: new rows come later."""
+        names = whole.input_names
+        clocks = [c for c in others if c.name in names and is_clock(c, must_be_named=True)]
+        is_category = np.array([name in whole.categories for name in names])
+
+        def split_at(rows: Indices, samples: Samples = whole.train) -> Split:
+            return choose_split(*samples.take(rows), names, is_category, bool(clocks), self.split)
+
+        split = split_at(places)
+        clock = find_clock([*filter(holds_dates, others), *clocks])
+        if clock and (np.diff(clock.times[places]) < 0).any():
+            in_time = places[np.argsort(clock.times[places], kind="stable")]
+            if (timed := split_at(in_time)).is_in_order:
+                places, split = in_time, timed
+        if split.is_in_order and 0 < len(clocks) < len(names):
+            self.notes += [f"Left out column {c.name!r}: it counts the time." for c in clocks]
+            kept = [i for i, name in enumerate(names) if name not in {c.name for c in clocks}]
+            rows = Samples(whole.train.x[:, kept], whole.train.d)
+            whole = replace(whole, input_names=tuple(names[i] for i in kept), train=rows)
+        return whole, places, split
+
+    def _as_series(
+        self, whole: Dataset, others: list[Column], group: Column | None, holdout: float
+    ) -> Dataset:
+        values = np.hstack(whole.train)
+        has_all = np.r_[is_complete(values), False]  # the last stands for a gap
+        self._need(int(has_all.sum()), MIN_SERIES_ROWS, "rows with every input and target")
+        found, step = self._records(others, group)
+        records = []
+        for rows in found:
+            known = np.flatnonzero(has_all[rows])
+            if len(known) >= SHORTEST_RECORD:
+                records.append(rows[known[0] : known[-1] + 1])
+        rows = np.concatenate([np.empty(0, np.intp), *records])
+        self._need(int(has_all[rows].sum()), MIN_SERIES_ROWS, "complete rows at even steps in time")
+        if ends := self._table.rows - np.count_nonzero(rows != GAP):
             self.notes.append(
-                f"{gaps:,} rows lack a value. A missing input keeps its last value, and a missing "
-                "target is predicted but not scored."
+                f"Left out {ends:,} rows that stand alone, or lack a value at a start or an end."
             )
-        return rows.take(slice(first, last + 1))
+        if gaps := np.count_nonzero(~has_all[rows]):
+            self.notes.append(
+                f"{gaps:,} steps lack a row or a value. A missing input keeps its last value, and "
+                "a missing target is predicted but not scored."
+            )
+        starts = list(accumulate(map(len, records[:-1]), initial=0))
+        # Records are kept whole if that leaves about the right share on each side.
+        are_whole = max(map(len, records)) <= 1.25 * len(rows) / PARTS
+        cuts = Cuts.of(len(rows), holdout, np.array(starts[1:]) if are_whole else None)
+        split = "In stretches of time, the last for the test."
+        if len(records) > 1:
+            last = "the last are for the test" if are_whole else "the last rows are for the test"
+            split = f"{len(records):,} records each have their own lags and free runs, and {last}."
+        values = np.where((rows == GAP)[:, None], np.nan, values[rows])
+        train, test = Samples(*np.hsplit(values, [len(whole.input_names)])).split(cuts.test)
+        whole = replace(whole, train=train, test=test, parts=cuts.parts, split=split)
+        return replace(whole, records=starts, step=step, group=group.name if group else None)
+
+    def _records(
+        self, others: list[Column], group: Column | None
+    ) -> tuple[list[Indices], Step | None]:
+        """Each file has its own."""
+        records, step, first = [], None, 0
+        for table in self.tables:
+            candidates = [table.column(column.name) for column in others]
+            found = find_records(table, candidates, table.column(group.name) if group else None)
+            self.notes += found.notes
+            self.notes += check_step(found.step, step, table.source, "in the files before it")
+            records += [np.where(rows == GAP, GAP, rows + first) for rows in found.rows]
+            step, first = step or found.step, first + table.rows
+        return records, step
 
     def _need(self, count: int, least: int, what: str) -> None:
         if count < least:
-            raise TableError(f"{self.table.source} has {count} {what}; {least} are needed.")
+            raise TableError(f"{self._table.source} has {count} {what}; {least} are needed.")
+
+
+def _group_codes(group: Column) -> Indices:
+    if group.missing:
+        raise TableError(
+            f"The group, {group.name!r}, is missing in {group.missing:,} rows. Fill it in each."
+        )
+    return (
+        group.distinct.codes
+        if group.values is not None
+        else encode(group, categories_of(group)).astype(np.intp)
+    )
+
+
+def _joined(tables: Sequence[Table], notes: list[str]) -> Table:
+    """One below the other, with the columns that they all have."""
+    rows, columns = sum(table.rows for table in tables), []
+    source = f"{tables[0].source} with the other {len(tables) - 1}"
+    check_limits(source, rows, len(tables[0].columns))
+    for first in tables[0].columns:
+        try:
+            parts = [table.column(first.name) for table in tables]
+        except TableError as error:
+            raise TableError(f"{error} Each file needs the columns of the first.") from None
+        unit = next((part.unit for part in parts if part.unit), "")
+        for table, part in zip(tables, parts, strict=True):
+            check_unit(part, unit, table.source, "in the other files")
+        faults = (f"{t.source}, {p.fault}" for t, p in zip(tables, parts, strict=True) if p.fault)
+        numbers = [part.values for part in parts if part.values is not None]
+        values = np.concatenate(numbers) if len(numbers) == len(parts) else None
+        if values is None:
+            chunks = [c for part in parts for c in part.cells.cast("string").fill_null("").chunks]
+        else:
+            chunks = [pa.array(values, from_pandas=True)]
+        joined = replace(first, values=values, cells=pa.chunked_array(chunks), unit=unit)
+        columns.append(replace(joined, fault=next(faults, "")))
+    if any(len(table.columns) > len(columns) for table in tables):
+        notes.append(f"Left out the columns that {tables[0].source} lacks.")
+    return Table(source, rows, columns, tables[0].has_header)
+
+
+def dataset_of_arrays(
+    rows: Samples,
+    names: Sequence[str],
+    categories: dict[str, tuple[str, ...]],
+    rng: np.random.Generator,
+) -> Dataset:
+    """Complete rows, with every column an input, and none kept back to test."""
+    targets = tuple(f"y{o}" for o in range(rows.d.shape[1]))
+    for name, values in zip((*names, *targets), [*rows.x.T, *rows.d.T], strict=True):
+        check_size(name, values, smallest=0)
+    is_category = np.array([name in categories for name in names])
+    labels, is_in_order, reason = choose_split(*rows, names, is_category, False, "auto")
+    labels = labels if labels.any() else np.arange(len(labels))
+    order, cuts = arrange(labels, is_in_order, 0, rng)
+    train, test = rows.take(order).split(cuts.test)
+    return Dataset(tuple(names), targets, train, test, cuts.parts, reason, categories)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.data.dataset import Dataset, Samples
+from evolve.data.dataset import Dataset, Samples, arrange
 
 
 def piecewise(x: Floats) -> Floats:
@@ -16,8 +16,9 @@ def piecewise_dataset(rng: np.random.Generator) -> Dataset:
     """200 evenly spaced points in shuffled order, tested at the midpoints of 2,000 cells."""
     train = np.linspace(-10, 10, 200)[:, None]
     test = -10 + (np.arange(2000)[:, None] + 0.5) / 100
-    shuffled = Samples(train, piecewise(train)).shuffled(rng)
-    return Dataset(("x",), ("y",), shuffled, Samples(test, piecewise(test)), is_signal=True)
+    order, cuts = arrange(np.arange(len(train)), False, 0, rng)
+    rows = Samples(train, piecewise(train)).take(order), Samples(test, piecewise(test))
+    return Dataset(("x",), ("y",), *rows, cuts.parts, is_signal=True)
 
 
 def narendra_dataset(_rng: np.random.Generator) -> Dataset:

@@ -15,6 +15,12 @@ from evolve.networks.wavelet.ensemble import Feature, fill_gaps, read_features
 MAX_TARGETS_SHOWN = 12
 SAMPLE_ROWS, SCATTERED_ROWS = 2000, 300
 MOST_EXPERTS_DRAWN, MOST_LISTED = 10, 12
+LEAST_GAIN = 0.05  # a model that saves less of a baseline's error is no better than it
+BASELINES = {
+    "mean_rmse": "the mean of the training rows",
+    "repeat_rmse": "repeating the past",
+    "linear_rmse": "a linear model",
+}
 
 
 def rmse(predicted: Floats, actual: Floats) -> float:
@@ -64,6 +70,19 @@ class Assessment:
         metrics["train_rmse"] = rmse(self.on_train, dataset.train.d)
         return metrics | {"parameters": self.model.network.parameters}
 
+    def notes(self, metrics: dict[str, float]) -> dict[str, str]:
+        """How the rows were split, and the simplest baseline that the model fails to beat."""
+        notes = {"split": self.dataset.split} if self.dataset.split else {}
+        for key, baseline in BASELINES.items():
+            error, other = metrics.get("test_rmse"), metrics.get(key)
+            if error is not None and other is not None and error > (1 - LEAST_GAIN) * other:
+                notes["warning"] = (
+                    f"The model is no better than {baseline}: on the test rows, its RMSE is "
+                    f"{error:.4g} against {other:.4g}."
+                )
+                break
+        return notes
+
     def figures(self) -> Figures:
         shown = range(len(self.dataset.target_names))[:MAX_TARGETS_SHOWN]
         return {
@@ -72,7 +91,11 @@ class Assessment:
         }
 
     def _comparisons(self) -> dict[str, float]:
-        return {"linear_rmse": linear_rmse(self.dataset)}
+        return {"linear_rmse": linear_rmse(self.dataset), "mean_rmse": self._mean_rmse}
+
+    @property
+    def _mean_rmse(self) -> float:
+        return rmse(np.nanmean(self.dataset.train.d, axis=0), self.dataset.test.d)
 
     def _abscissa(self, o: int) -> tuple[str, Floats, Floats]:
         """What to draw the residuals against: its name, and its values in training and test."""

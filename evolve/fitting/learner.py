@@ -51,12 +51,13 @@ class FitResult(NamedTuple):
     model: Model
     metrics: dict[str, float]
     figures: Figures
+    notes: dict[str, str]
 
 
 def prepare_learner(task: Task, cap: int, epochs: int, parsimony: float) -> "Learner":
     """Study the data: its limits, and which features matter. That may train a pilot network."""
     dataset, targets = task.dataset, len(task.dataset.target_names)
-    for name, limits in zip(dataset.target_names, saturation(dataset.whole.d).T, strict=True):
+    for name, limits in zip(dataset.target_names, saturation(dataset.whole).T, strict=True):
         for limit in filter(math.isfinite, limits):
             log.warning(f"{name!r} piles up at {limit:.6g}, so the model will not go past that.")
     least = Structure(1, 0, 1, targets).parameters
@@ -132,7 +133,9 @@ class Learner:
         )
         data, rows = task.data, task.model_rows
         tested, saved = (
-            Model(data.inputs, data.targets, ensemble, range_of(rows), missing, dataset.categories)
+            Model(
+                data.inputs, data.targets, ensemble, range_of(rows), missing, **dataset.conventions
+            )
             for ensemble in (ensembles[0], ensembles[-1])
         )
         with np.errstate(all="ignore"):
@@ -143,7 +146,7 @@ class Learner:
         finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
         if "train_rmse" not in finite or (splits.test and "test_rmse" not in finite):
             raise RunFailed("The model's free run blows up. Try a new run with another --seed.")
-        return FitResult(saved, finite, figures)
+        return FitResult(saved, finite, figures, assessment.notes(finite))
 
     @property
     def _targets(self) -> int:

@@ -1,86 +1,176 @@
-"""A model's predictions for a table."""
+"""A model's predictions for a table, which line up with its rows."""
 
-import logging
-from collections.abc import Collection
-from itertools import compress
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
-from evolve.arrays import Floats
-from evolve.data.cells import category_of
-from evolve.data.clocks import check_order
-from evolve.data.reader import read_table
-from evolve.data.table import Column, Table, TableError
-from evolve.errors import InputError, as_input_error
+from evolve.arrays import Floats, Indices
+from evolve.data.categories import encode, is_symbol
+from evolve.data.frames import arrow_table, arrow_table_of_rows, from_arrow
+from evolve.data.reader import Reading, read_table
+from evolve.data.records import GAP, check_step, find_records
+from evolve.data.table import Column, Table, TableError, check_unit
+from evolve.fitting.predictor import Request
 from evolve.networks.model import Model, ModelError
 
-log = logging.getLogger(__name__)
+AS_FITTED = "when the model was fitted"
 
 
-def predict_file(
-    model: Model,
-    path: Path,
-    missing: Collection[str] = (),
-    sheet: str | None = None,
-    simulate: bool = False,
-    warmup: int | None = None,
-) -> Floats:
-    """A row of targets for each row of the table. Whatever is doubtful is logged as a warning."""
-    if warmup is not None and not simulate:
-        raise InputError("--warmup goes with --simulate.")
-    with as_input_error(TableError, ModelError):
-        table = read_table(path, [*model.missing, *missing], sheet)
-        for note in table.notes:
-            log.warning(note)
-        rows = model_rows(model, table)
-        outputs = model.simulate_table(rows, warmup) if simulate else model.predict_table(rows)
-    _warn_of_doubts(model, rows, outputs, simulate, warmup)
-    return outputs
+def predict_frame(model: Model, frame: Any, request: Request) -> Floats:
+    """`frame` may also be an array of objects, with a column for each of the model's."""
+    is_array = isinstance(frame, np.ndarray)
+    arrow = arrow_table_of_rows(model.columns, frame) if is_array else arrow_table(frame)
+    return Matched(model, from_arrow("X", arrow, model.missing)).predict(request)
 
 
-def model_rows(model: Model, table: Table) -> Floats:
-    """The model's columns, found by name, or by place if the table has no header."""
-    names = model.columns
-    is_bare = not table.has_header and len(table.columns) == len(names)
-    columns = {i: table.columns[i] if is_bare else table.column(names[i]) for i in model.used}
-    if model.memory:
-        others = [column for column in table.columns if column not in columns.values()]
-        for note in check_order(others, table.source):
-            log.warning(note)
-    rows = np.full((table.rows, len(names)), np.nan)
-    for place, column in columns.items():
-        if names[place] in model.categories:
-            rows[:, place] = _codes(model, names[place], column)
-        else:
-            rows[:, place] = table.numbers([column])[:, 0]
-    return rows
+@dataclass
+class Matched:
+    """A table whose columns are matched to a model's."""
 
+    model: Model
+    table: Table
+    notes: list[str] = field(default_factory=list)  # on whatever is doubtful
 
-def _codes(model: Model, name: str, column: Column) -> Floats:
-    codes = model.numbers(name, list(map(category_of, column.cells.tolist())))
-    if unknown := set(compress(column.cells, np.isnan(codes))) - {""}:
-        listed = ", ".join(map(repr, sorted(unknown)[:5])) + (" ..." if len(unknown) > 5 else "")
-        log.warning(f"The model has not seen {listed} in {name!r}, so that counts as missing.")
-    return codes
+    @classmethod
+    def read(cls, model: Model, path: Path, reading: Reading) -> Self:
+        missing = [*model.missing, *reading.missing]
+        categories = {text.casefold() for own in model.categories.values() for text in own}
+        table = read_table(path, replace(reading, missing=missing, categories=categories))
+        return cls(model, table, list(table.notes))
 
+    def predict(self, request: Request) -> Floats:
+        """A row for each of the file's, the empty ones too."""
+        model, table = self.model, self.table
+        outputs = np.full((table.rows + len(table.empty.after), len(model.targets.names)), np.nan)
+        if not model.memory:
+            outputs[self.places] = request.run(model, self.rows)
+            self._note_doubts(self.rows)
+            if empty := len(table.empty.after):
+                self.notes.append(f"{empty:,} rows are empty, and so are their predictions.")
+            return outputs
 
-def _warn_of_doubts(
-    model: Model, rows: Floats, outputs: Floats, simulate: bool, warmup: int | None
-) -> None:
-    inputs = len(model.inputs.names)
-    lacking = np.isnan(rows[:, [place for place in model.used if place < inputs]]).any(axis=1)
-    if gaps := np.count_nonzero(lacking):
-        fate = "which keeps its last value" if model.memory else "and get no prediction"
-        log.warning(f"{gaps} of {len(rows)} rows lack an input, {fate}.")
-    if model.memory and not simulate:
-        log.warning(f"The model reads {model.memory} rows back, so as many get no prediction.")
-    if warmup is not None and warmup < model.memory:
-        log.warning(
-            f"The model reads {model.memory} rows back, which is more than the warm-up. "
-            "It takes the series to have stood still before the first row."
+        padded, inputs = (
+            np.vstack([self.rows, np.full(len(model.columns), np.nan)]),
+            len(model.inputs.names),
         )
-    if simulate:
-        rows = np.hstack([rows[:, :inputs], outputs])
-    if outside := np.count_nonzero(model.is_outside(rows)):
-        log.warning(f"{outside} of {len(rows)} rows lie outside the range the model was fitted on.")
+        records, seen = self._records(), []
+        for record in records:
+            places = self._places_of(record, len(outputs))
+            rows = padded[np.r_[record, [GAP] * (len(places) - len(record))].astype(np.intp)]
+            try:
+                predicted = request.run(model, rows)
+            except ModelError as error:
+                if len(records) == 1:
+                    raise
+                self.notes.append(
+                    f"The record from row {record[0] + 1} gets no prediction. {error}"
+                )
+                continue
+            outputs[places[places != GAP]] = predicted[places != GAP]
+            seen.append(np.hstack([rows[:, :inputs], predicted]) if request.simulate else rows)
+        if not seen:
+            raise ModelError(self.notes[-1])
+        self._note_doubts(np.vstack(seen))
+        self._note_start(request, len(records))
+        return outputs
+
+    @cached_property
+    def places(self) -> Indices:
+        """Of the table's rows, among those and the empty ones."""
+        rows = np.arange(self.table.rows)
+        return rows + np.searchsorted(self.table.empty.after, rows, "right")
+
+    @cached_property
+    def rows(self) -> Floats:
+        """With a column for each of the model's. Those that it does not read are NaN."""
+        rows = np.full((self.table.rows, len(self.model.columns)), np.nan)
+        for place, column in self._columns.items():
+            name = self.model.columns[place]
+            is_category = name in self.model.categories
+            rows[:, place] = (
+                self._codes(name, column) if is_category else self.numbers(name, column)
+            )
+            if self.model.memory and np.isnan(rows[:, place]).all():
+                raise TableError(
+                    f"The model needs {name!r}, which is empty in {self.table.source}."
+                )
+        return rows
+
+    def numbers(self, name: str, column: Column) -> Floats:
+        check_unit(column, self.model.units.get(name, ""), self.table.source, AS_FITTED)
+        return self.table.numbers(column)
+
+    @cached_property
+    def _columns(self) -> dict[int, Column]:
+        """Those that the model reads, found by name, or by place if the table has no header."""
+        table, names = self.table, self.model.columns
+        is_bare = not table.has_header and len(table.columns) == len(names)
+        with suppress(TableError):
+            return {place: table.column(names[place]) for place in self.model.used}
+        return {i: table.columns[i] if is_bare else table.column(names[i]) for i in self.model.used}
+
+    def _codes(self, name: str, column: Column) -> Floats:
+        categories, (texts, places) = self.model.categories[name], column.distinct
+        codes = encode(column, categories)
+        unknown = []
+        for text, code in zip(texts, codes[np.unique(places, return_index=True)[1]], strict=True):
+            if np.isnan(code):
+                unknown += [text] * bool(text)
+            elif is_symbol(text) and text != (known := categories[int(code)]):
+                self.notes.append(f"Read {text!r} in {name!r} as the category {known!r}.")
+        if unknown:
+            listed = ", ".join(map(repr, sorted(unknown)[:5])) + (
+                " ..." if len(unknown) > 5 else ""
+            )
+            complaint = f"The model has not seen {listed} in {name!r}"
+            if self.model.memory:  # every later row would rest on a guess
+                raise TableError(f"{complaint}. It knows {', '.join(map(repr, categories))}.")
+            self.notes.append(f"{complaint}, so that counts as missing.")
+        return codes
+
+    def _records(self) -> list[Indices]:
+        table, model = self.table, self.model
+        named = {name.casefold() for name in model.columns}
+        used, group = set(self._columns.values()), None
+        others = [c for c in table.columns if c not in used and c.name.casefold() not in named]
+        with suppress(TableError):
+            group = table.column(model.group) if model.group else None
+        found = find_records(table, [column for column in others if column is not group], group)
+        self.notes += found.notes + check_step(found.step, model.step, table.source, AS_FITTED)
+        return found.rows
+
+    def _places_of(self, record: Indices, count: int) -> Indices:
+        """Where each step's prediction goes. Empty rows stand for the gaps, and for later steps."""
+        steps = np.arange(len(record))
+        last = np.maximum.accumulate(np.where(record == GAP, 0, steps))  # the step with a row
+        places = self.places[record[last]] + steps - last
+        places[places >= np.r_[self.places, count][record[last] + 1]] = GAP
+        is_last = record[-1] == self.table.rows - 1
+        return np.r_[places, np.arange(places[-1] + 1, count if is_last else 0)]
+
+    def _note_doubts(self, rows: Floats) -> None:
+        model = self.model
+        inputs = [place for place in model.used if place < len(model.inputs.names)]
+        if gaps := np.count_nonzero(np.isnan(rows[:, inputs]).any(axis=1)):
+            fate = "which keeps its last value" if model.memory else "and get no prediction"
+            self.notes.append(f"{gaps} of {len(rows)} rows lack an input, {fate}.")
+        if outside := np.count_nonzero(model.is_outside(rows)):
+            self.notes.append(
+                f"{outside} of {len(rows)} rows lie outside the range the model was fitted on."
+            )
+
+    def _note_start(self, request: Request, records: int) -> None:
+        reads = f"The model reads {self.model.memory} rows back"
+        if records > 1:
+            self.notes.append(f"Each of the {records:,} records starts afresh.")
+        if not request.simulate:
+            self.notes.append(f"{reads}, so as many get no prediction.")
+        elif request.warmup is not None and request.warmup < self.model.memory:
+            self.notes.append(
+                f"{reads}, which is more than the warm-up. "
+                "It takes the series to have stood still before the first row."
+            )

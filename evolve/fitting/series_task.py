@@ -1,6 +1,5 @@
 """Learning a series. Its models read earlier rows, and are judged on free runs."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -8,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.data.dataset import Dataset
+from evolve.data.dataset import Dataset, Samples
 from evolve.errors import InputError
 from evolve.figures import Panel, series
 from evolve.fitting.assessment import Assessment, rmse
@@ -17,11 +16,12 @@ from evolve.fitting.refit import Finalist, Refitter, ensemble_of, size_of
 from evolve.fitting.splits import ScaledData, Spans, split_rows
 from evolve.fitting.task import SizeCharge, Task
 from evolve.networks.model import Model
-from evolve.networks.wavelet.ensemble import Ensemble, Feature, Member
+from evolve.networks.wavelet.ensemble import Ensemble, Feature, Member, fill_gaps
 from evolve.networks.wavelet.initialization import linear_fit
 from evolve.networks.wavelet.network import Structure
 
-USUAL_MAX_LAG = 48
+USUAL_MAX_LAG, LONGEST_SEASON = 48, 400
+LEAST_SEASONAL, SEASON_ROWS = 0.5, 20_000  # an autocorrelation, and the rows that it is taken from
 DRIVEN_HORIZON, FORECAST_HORIZON = 1000, 10  # with inputs, and with none
 MOST_CANDIDATE_LAGS, MOST_PICKED_LAGS = 3000, 16
 FEWEST_FINALISTS, MOST_FINALISTS = 7, 60
@@ -36,17 +36,54 @@ SHOWN_ROWS = 1500  # of the training rows and of the test rows, on either side o
 
 def series_task(dataset: Dataset, max_lag: int | None, horizon: int | None) -> "SeriesTask":
     rows = len(dataset.train.x)
-    max_lag = max_lag or min(USUAL_MAX_LAG, max(1, rows // 10))
-    if 2 * max_lag > rows:
-        raise InputError(f"problem.max_lag: {rows} training rows allow {rows // 2} at most.")
+    starts = [start for start in dataset.records if start < rows]
+    lengths = np.diff([*starts, rows])
+    usual = int(np.median(np.repeat(lengths, lengths)))  # of the record that a row is in
+    longest = starts[lengths.argmax()]
+    season = find_season(
+        dataset.train.d[longest:, 0][: lengths.max()], min(usual // 3, LONGEST_SEASON)
+    )
+    max_lag = max_lag or max(min(USUAL_MAX_LAG, usual // 10), 2, season + 1 if season else 0)
+    if 2 * max_lag > lengths.max():
+        raise InputError(
+            f"problem.max_lag: {lengths.max()} training rows in a record allow "
+            f"{lengths.max() // 2} at most."
+        )
     horizon = horizon or (DRIVEN_HORIZON if dataset.input_names else FORECAST_HORIZON)
     data = ScaledData.of(dataset, max_lag)
-    return SeriesTask(dataset, data, split_rows(dataset, data), horizon)
+    splits = split_rows(dataset, data)
+    if splits.test and not data.count([splits.test]):
+        raise InputError(f"The test rows are too few for lags of {max_lag}. Lower problem.max_lag.")
+    return SeriesTask(
+        dataset, data, splits, horizon, season if season and season <= max_lag else None
+    )
+
+
+def find_season(values: Floats, longest: int) -> int | None:
+    """The period at which a series repeats itself, if it does.
+
+    That is a peak of the autocorrelation, after it has been negative. The changes from row to row
+    are tried too, since a trend hides a season, just as noise hides it in the changes.
+    """
+    values = fill_gaps(values[:SEASON_ROWS, None])[:, 0]
+    for own in (values, np.diff(values)):
+        places = np.arange(len(own))
+        own = own - np.polyval(np.polyfit(places, own, 1), places)
+        sums = np.fft.irfft(abs(np.fft.rfft(own, 2 * len(own))) ** 2)[: longest + 2]
+        if longest < 2 or not sums[0] > 0:
+            return None
+        alike = sums / (len(own) - np.arange(len(sums))) / (sums[0] / len(own))
+        is_peak = (alike[1:-1] > alike[:-2]) & (alike[1:-1] >= alike[2:])
+        peaks = np.where(is_peak & (np.minimum.accumulate(alike[:-2]) < 0), alike[1:-1], 0)
+        if peaks.max() >= LEAST_SEASONAL:
+            return 1 + int(np.argmax(peaks >= 0.85 * peaks.max()))  # not one of its multiples
+    return None
 
 
 @dataclass(frozen=True)
 class SeriesTask(Task):
     horizon: int  # rows in each free run
+    season: int | None  # rows in a period
 
     score_name = "free-run score"
     usual_members = 16
@@ -77,11 +114,14 @@ class SeriesTask(Task):
         """A geometric mean of the validation and the training error, raised for instability.
 
         A series holds few distinct events. On validation alone, the hardest of them would decide,
-        and would favour a model that hardly responds to anything.
+        and would favour a model that hardly responds to anything. But the training error says
+        nothing of a network that has nearly a parameter for each value.
         """
         training_error = self.error([(model, span) for model, spans in trained for span in spans])
         unstable = float(np.mean([self._is_unstable(model) for model, _ in trained]))
-        return math.cbrt(validation_error * training_error**2) * UNSTABLE_CHARGE**unstable
+        model, spans = trained[0]
+        weight = min(max(1.5 * model.parameters / self.data.count(spans), 1 / 3), 1)
+        return validation_error**weight * training_error ** (1 - weight) * UNSTABLE_CHARGE**unstable
 
     def select_ensembles(
         self,
@@ -120,7 +160,11 @@ class SeriesTask(Task):
         on_train = model.targets.undo(self.predict(model.network, self.splits.training))
         on_test = model.targets.undo(self.predict(model.network, self.splits.test))
         warmup = self.dataset.train.d[: self.data.max_lag]
-        return SeriesAssessment(model, self.dataset, np.vstack([warmup, on_train]), on_test, self)
+        whole = self.dataset.whole
+        scored = Samples(whole.x, np.where(np.isnan(self.data.d), np.nan, whole.d))
+        train, test = scored.split(self.splits.training.stop)
+        dataset = replace(self.dataset, train=train, test=test)
+        return SeriesAssessment(model, dataset, np.vstack([warmup, on_train]), on_test, self)
 
     def _is_unstable(self, model: Ensemble) -> bool:
         """Whether it runs away when the measured inputs are played backwards, and amplified."""
@@ -138,11 +182,11 @@ class SeriesTask(Task):
 
 def _free_runs(ensemble: Ensemble, data: ScaledData, span: range, horizon: int) -> Floats:
     """Each member runs on its own outputs, and restarts from measured ones every `horizon` rows."""
-    from evolve.networks.wavelet.free_run import Feedback, run_free  # Numba is slow to import
+    from evolve.networks.wavelet.free_run import run_free  # Numba is slow to import
 
-    d, runs = data.d[span.start : span.stop], []
+    runs = []
     for member in ensemble.members:
-        feedback = Feedback.of(member.features, len(data.inputs.names), d, horizon)
+        feedback = data.feedback(member.features, span, horizon)
         runs.append(run_free(member.network, data.read(member.features, span).T.copy(), feedback))
     return ensemble.trimmed_mean(runs)
 
@@ -163,8 +207,19 @@ class SeriesAssessment(Assessment):
             predicted = data.targets.undo(_free_runs(ensemble, data, splits.test, horizon))
             return rmse(predicted, self.dataset.test.d)
 
-        linear_error = error(Ensemble((linear,)), self.task.horizon)
-        return {"linear_rmse": linear_error, "one_step_rmse": error(ensemble, 1)}
+        return {
+            "linear_rmse": error(Ensemble((linear,)), self.task.horizon),
+            "mean_rmse": self._mean_rmse,
+            "repeat_rmse": min(map(self._repeat_rmse, {1, self.task.season or 1})),
+            "one_step_rmse": error(ensemble, 1),
+        }
+
+    def _repeat_rmse(self, period: int) -> float:
+        """Of repeating the last period that was measured before each free run."""
+        data, test = self.task.data, self.task.splits.test
+        back = period * (1 + data.ages(test, self.task.horizon) // period)
+        repeated = data.rows[np.array(test) - back, len(data.inputs.names) :]
+        return rmse(data.targets.undo(repeated), self.dataset.test.d)
 
     def _abscissa(self, o: int) -> tuple[str, Floats, Floats]:
         rows = np.arange(1.0, len(self.task.data.rows) + 1)
@@ -173,11 +228,18 @@ class SeriesAssessment(Assessment):
     def _fit_panel(self, o: int) -> Panel:
         label, before, after = self._abscissa(o)
         last, first = slice(-SHOWN_ROWS, None), slice(SHOWN_ROWS)
-        measured = np.r_[self.dataset.train.d[last, o], self.dataset.test.d[first, o]]
+        measured = np.r_[self.task.dataset.train.d[last, o], self.task.dataset.test.d[first, o]]
+        on_train, on_test = (
+            np.where(np.isnan(rows.d[:, o]), np.nan, predicted[:, o])
+            for rows, predicted in (
+                (self.dataset.train, self.on_train),
+                (self.dataset.test, self.on_test),
+            )
+        )
         drawn = [
             series("measured", "line", np.r_[before[last], after[first]], measured),
-            series("model, training rows", "dashes", before[last], self.on_train[last, o]),
-            series("model, held-out rows", "dashes", after[first], self.on_test[first, o]),
+            series("model, training rows", "dashes", before[last], on_train[last]),
+            series("model, held-out rows", "dashes", after[first], on_test[first]),
         ]
         title = f"Free runs of up to {self.task.horizon:,} rows"
         return self._panel(title, o, label, [line for line in drawn if line["x"]])

@@ -125,8 +125,6 @@ class DesignTrainer:
         ]
 
     def _free_run_blocks(self, spans: Spans) -> list[FreeRunBlock]:
-        from evolve.networks.wavelet.free_run import Feedback  # only a series needs Numba
-
         data, features, horizon = self.data, self.design.features, self.design.horizon
         size = max(BLOCK_VALUES // data.d.shape[1], horizon) // horizon * horizon  # whole runs
         blocks = []
@@ -134,7 +132,7 @@ class DesignTrainer:
             for start in span[::size]:
                 rows = range(start, span.stop)[:size]
                 x, d = data.read(features, rows).T.copy(), data.d[rows.start : rows.stop]
-                feedback = Feedback.of(features, len(data.inputs.names), d, horizon)
+                feedback = data.feedback(features, rows, horizon)
                 blocks.append(FreeRunBlock(x, d.astype(self.dtype), self.whitening, feedback))
         return blocks
 

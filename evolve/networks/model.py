@@ -1,13 +1,12 @@
 """A model: a network with its scaling and column names."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import Field
 
 from evolve.arrays import Flags, Floats
@@ -72,6 +71,9 @@ class Model:
     missing: tuple[str, ...] = ()  # what stood for a missing value in the data, if unusual
     # By input, what its codes 0, 1, 2 ... stand for.
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)  # by column, where the data gave one
+    step: tuple[float, str] | None = None  # a series' time from row to row, and its clock's unit
+    group: str | None = None  # the column that told a series' records apart
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -100,19 +102,6 @@ class Model:
     def used(self) -> list[int]:
         """The places of the columns that the network reads."""
         return sorted({feature.column for feature in self.features})
-
-    def predict(self, X: ArrayLike) -> Floats:
-        """One value a row, or a row of values if there are several targets.
-
-        `X` has a column for each of `columns`. A data frame is matched by name, and a model of
-        one column also takes a flat array. A missing input or an unknown category gives NaN.
-        A model of a series looks one step ahead, and gives NaN for its first `memory` rows.
-        """
-        return self._flat(self.predict_table(self._as_rows(X)))
-
-    def simulate(self, X: ArrayLike, warmup: int | None = None) -> Floats:
-        """Run a model of a series on its own outputs, after echoing the first `warmup` targets."""
-        return self._flat(self.simulate_table(self._as_rows(X), warmup))
 
     def predict_table(self, rows: Floats) -> Floats:
         if self.memory:
@@ -154,38 +143,6 @@ class Model:
             raise ModelError(f"The model needs measured {list(self.targets.names)} to start from.")
         scaled = run_series(self.network, self.inputs.apply(x), self.targets.apply(d))
         return self.targets.undo(scaled)
-
-    def _flat(self, outputs: Floats) -> Floats:
-        return outputs[:, 0] if len(self.targets.names) == 1 else outputs
-
-    def _as_rows(self, given: Any) -> Floats:
-        names = list(self.columns)
-        if hasattr(given, "columns"):
-            if absent := [names[i] for i in self.used if names[i] not in given.columns]:
-                raise ModelError(f"The model needs the column {absent[0]!r}, which X lacks.")
-            unread = np.full(len(given), np.nan)
-            columns = [given[name] if i in self.used else unread for i, name in enumerate(names)]
-        else:
-            table = np.asarray(given, dtype=object if self.categories else None)
-            table = table.reshape(-1, 1) if table.ndim < 2 and len(names) == 1 else table
-            if table.ndim != 2 or table.shape[1] != len(names):
-                raise ModelError(f"The model takes rows of {names}, but X has shape {table.shape}.")
-            columns = list(table.T)
-        return np.array(list(map(self.numbers, names, columns))).T
-
-    def numbers(self, name: str, cells: Collection[Any]) -> Floats:
-        """One column as the network takes it. An unknown category or a code for missing is NaN."""
-        if name in self.categories:
-            codes = {category: code for code, category in enumerate(self.categories[name])}
-            texts = ("" if cell is None or cell != cell else str(cell) for cell in list(cells))
-            return np.array([codes.get(text.strip().casefold(), np.nan) for text in texts], float)
-        try:
-            values = np.asarray(cells, dtype=np.float64)
-        except (TypeError, ValueError) as error:
-            raise ModelError(f"Column {name!r} should hold numbers: {error}.") from None
-        for code in self.missing_numbers:
-            values = np.where(values == code, np.nan, values)
-        return values
 
     @property
     def missing_numbers(self) -> list[float]:

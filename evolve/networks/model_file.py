@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from evolve.networks.model import Model, ModelError
 
 FORMAT = "evolve-model"
-VERSION = 1
+VERSION = 2
 
 _SCHEMA = TypeAdapter(Model)
 

@@ -29,6 +29,7 @@ class Artifacts:
     figures: Figures = field(default_factory=dict)
     model: Model | None = None
     table: TextTable = field(default_factory=list)
+    notes: dict[str, str] = field(default_factory=dict)  # sentences for the user, by their labels
 
 
 class Problem(ABC):

@@ -4,14 +4,13 @@ import difflib
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from evolve.arrays import Floats
 from evolve.data.dataset import Dataset, Samples
-from evolve.data.selection import Selection
 from evolve.data.signals import SIGNALS
 from evolve.data.table import TableError
 from evolve.errors import InputError, as_input_error
@@ -28,8 +27,8 @@ log = logging.getLogger(__name__)
 
 class DataSettings(ProblemSettings):
     signal: str | None = None
-    data: FilePath | None = None
-    """A table to learn from, in place of the signal."""
+    data: FilePath | tuple[FilePath, ...] | None = None
+    """A table to learn from, in place of the signal, or a list of tables with the same columns."""
     targets: Names = ()
     """The table's columns to predict."""
     inputs: Names | None = None
@@ -42,6 +41,16 @@ class DataSettings(ProblemSettings):
     """Numbers that look like a code for missing, but were measured."""
     sheet: str | None = None
     """The sheet to read, if a workbook has several tables."""
+    header: Annotated[int, Field(ge=1)] | Literal["none"] | None = None
+    """The line that has the columns' names, or "none". By default it is found."""
+    table_number: int | None = Field(None, ge=1)
+    """Which table to read, if a file has several."""
+    encoding: str | None = None
+    """Of a text file, such as "cp1250". By default it is guessed."""
+    group: str | None = None
+    """A column whose rows stay together in every split, such as a specimen. It is no input."""
+    split: Literal["auto", "random", "stretches"] = "auto"
+    """How a table's rows are kept out for the test and the folds. By default, as the data need."""
     holdout: float = Field(0.2, ge=0, lt=1)
     """The share of the table's rows that is kept out of the search, for `test_rmse`."""
 
@@ -52,19 +61,29 @@ class DataSettings(ProblemSettings):
 
     @model_validator(mode="after")
     def _have_one_source(self) -> Self:
-        if self.data is None and (self.targets or self.inputs or self.exclude):
+        if self.data is None and (self.targets or self.inputs or self.exclude or self.group):
             raise ValueError("`targets` and `inputs` name columns, so set `data` to a table")
+        if len(set(self.files)) < len(self.files):
+            raise ValueError("`data` names one file twice, so its rows would test their own copies")
+        if self.group and self.split != "auto":
+            raise ValueError("`group` says how to split, so leave out `split`")
         if bool(self.data) == bool(self.signal):
             raise ValueError("give one of `signal` and `data`")
         if self.data and not self.targets:
             raise ValueError('name the columns to predict, as in targets = ["y"]')
         return self
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.data,) if isinstance(self.data, Path) else self.data or ()
+
     def sources(self) -> dict[str, Path]:
-        return {"data": self.data} if self.data else {}
+        return {f"data/{i + 1}" if i else "data": file for i, file in enumerate(self.files)}
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
-        return {"data": move(self.data)} if self.data else {}
+        if isinstance(self.data, Path):
+            return {"data": move(self.data)}
+        return {"data": tuple(map(move, self.data))} if self.data else {}
 
 
 def load_dataset(
@@ -72,16 +91,32 @@ def load_dataset(
 ) -> Dataset:
     """Sample the signal, or read the table and log what was made of it."""
     rng = generator(seed, Stream.DATA)
-    if settings.data is None:
+    if not settings.files:
         return SIGNALS[str(settings.signal)](rng)
-    from evolve.data.reader import read_table  # a run on a signal starts sooner without it
+    from evolve.data.reader import Reading, read_table  # a run on a signal starts sooner without
+    from evolve.data.selection import Selection
 
+    reading = Reading(
+        settings.missing, settings.sheet, settings.header, settings.table_number, settings.encoding
+    )
     with as_input_error(TableError):
-        table = read_table(settings.data, settings.missing, settings.sheet)
-        selection = Selection(table, is_series, takes_categories, settings.genuine)
-        columns = settings.targets, settings.inputs, settings.exclude
-        dataset = selection.dataset(*columns, settings.holdout, rng)
-    for note in (*table.notes, *selection.notes):
+        tables = [read_table(file, reading) for file in settings.files]
+        for table in tables:
+            for note in table.notes:
+                log.warning(f"{table.source}: {note}" if len(tables) > 1 else note)
+        selection = Selection(
+            tables,
+            settings.targets,
+            settings.inputs,
+            settings.exclude,
+            settings.group,
+            settings.split,
+            is_series,
+            takes_categories,
+            settings.genuine,
+        )
+        dataset = selection.dataset(settings.holdout, rng)
+    for note in dict.fromkeys(selection.notes):
         log.warning(note)
     log.info(dataset.describe())
     return dataset

@@ -12,6 +12,7 @@ from evolve.store.run import StoredRun, continuation
 
 MAX_GENES = 60
 FRONT_ROWS = 9
+WRAPPED = "genes", "split", "warning"
 CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # which a terminal would act on
 
 
@@ -35,6 +36,7 @@ def summarize(run: StoredRun) -> str:
         more = " ... (all in --json)" if len(genes) > MAX_GENES else ""
         rows.append(("genes", " ".join(genes[:MAX_GENES]) + more))
     rows += [(name, short(value)) for name, value in run.metrics.items()]
+    rows += run.notes.items()
     if run.usage:
         rows.append(("workers", run.usage))
     if len(run.platforms) > 1:
@@ -88,7 +90,7 @@ def _is_artifact(name: str) -> bool:
 
 
 def _wrapped(label: str, text: str, indent: int) -> str:
-    return ("\n" + " " * indent).join(textwrap.wrap(text, 76)) if label == "genes" else text
+    return ("\n" + " " * indent).join(textwrap.wrap(text, 76)) if label in WRAPPED else text
 
 
 def short(value: object) -> str:

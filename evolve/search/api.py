@@ -5,7 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from evolve.errors import InputError
+from evolve.data.table import TableError
+from evolve.errors import InputError, as_input_error
 from evolve.executors.choice import ExecutorChoice, ExecutorName
 from evolve.search.config import Config, in_sections, make_config, read_toml
 from evolve.search.driver import Options, drive
@@ -13,7 +14,7 @@ from evolve.search.plan import Request, plan_resume, plan_run
 from evolve.search.result import Result
 from evolve.store import open_store
 from evolve.store.base import RunStore
-from evolve.store.directory import new_directory, temporary_store
+from evolve.store.directory import DirectoryStore, new_directory, temporary_store
 from evolve.store.run import StoredRun
 
 AnyPath = str | PathLike[str]
@@ -147,7 +148,7 @@ def run(
 
 
 def fit(
-    table: AnyPath,
+    table: AnyPath | Sequence[AnyPath] | Any,
     targets: str | Sequence[str],
     out: AnyPath | None = None,
     *,
@@ -164,16 +165,29 @@ def fit(
         result = evolve.fit("engine.csv", "torque", exclude="serial", max_parameters=200)
 
     Args:
-        table: A text file or a spreadsheet.
+        table: A file, a list of files with the same columns, or a data frame of pandas or Polars,
+            which the run keeps a copy of.
         targets: The column to predict, or several.
         out, seed, overrides, executor, workers, address, progress: As for `run`.
-        **settings: Keys of the config's [problem], such as `inputs`, `series` or `missing`.
+        **settings: Keys of the config's [problem], such as `inputs`, `group` or `series`.
     """
     given = {key: value for key, value in settings.items() if value is not None}
-    document = {"problem": {"data": table, "targets": targets, **given}}
-    config = make_config(document, _with_seed(overrides, seed), Path())
     options = Options(ExecutorChoice(executor, workers, address), progress, saves_config=True)
-    return run_config(config, open_store(out or new_directory(Path(table).stem)), options)
+
+    def config_for(data: object) -> Config:
+        document = {"problem": {"data": data, "targets": targets, **given}}
+        return make_config(document, _with_seed(overrides, seed), Path())
+
+    if not hasattr(table, "columns"):
+        is_one = isinstance(table, list | tuple) and len(table) == 1
+        config = config_for(table[0] if is_one else table)  # type: ignore[index]
+        name = next(iter(config.problem.sources().values())).stem
+        return run_config(config, open_store(out or new_directory(name)), options)
+    from evolve.data.frames import as_parquet  # pyarrow is slow to import
+
+    store = DirectoryStore(out or new_directory("frame"))
+    with as_input_error(TableError), store.lease(), store.keeping(as_parquet(table)) as copy:
+        return drive(plan_run(config_for(copy), store, Request()), options)
 
 
 def resume(

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
-import charset_normalizer
 import tomli_w
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationError
 from pydantic.json_schema import WithJsonSchema
 from pydantic_core import ErrorDetails
 
+from evolve.data.encodings import guess_encoding
 from evolve.errors import InputError
 from evolve.executors.base import EvaluationSettings
 from evolve.ga.adaptive import AdaptiveSettings
@@ -101,11 +101,12 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, so it is hardly a config.")
-        text = str(charset_normalizer.from_bytes(path.read_bytes()).best())
+        content = path.read_bytes()
+        text = content.decode(guess_encoding(content) or "utf-8")
         document = tomllib.loads(io.StringIO(text, newline=None).read())
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
         hint = (
             "" if path.suffix.lower() == ".toml" else " A table goes in the config's problem.data."
         )

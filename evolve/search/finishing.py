@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,8 @@ from evolve.problems.base import Problem
 from evolve.search.plan import Plan
 from evolve.store.base import MODEL_FILE, WINNER_FOLDER
 from evolve.store.recorder import Recorder
+
+log = logging.getLogger(__name__)
 
 CHECKPOINT = "notebook/{}"  # the name of its arrays in the store
 
@@ -32,6 +35,8 @@ def save_artifacts(
         return
     checkpoints = _Checkpoints(winner, plan.arrays, recorder)
     artifacts = problem.finish(np.array(winners, dtype=np.float64), checkpoints)
+    if warning := artifacts.notes.get("warning"):
+        log.warning(warning)
     model = to_json(artifacts.model).encode() if artifacts.model else None
     if model:
         plan.store.write_files({MODEL_FILE: model})
@@ -40,7 +45,7 @@ def save_artifacts(
         placed = {f"{WINNER_FOLDER}/{name}": content for name, content in own.items()}
         plan.store.write_files(placed, replacing=WINNER_FOLDER)
     made: dict[str, Any] = {"winner": winner, "row": winners[0], "model": model and _digest(model)}
-    made |= {"metrics": artifacts.metrics, "table": artifacts.table}
+    made |= {"metrics": artifacts.metrics, "table": artifacts.table, "notes": artifacts.notes}
     recorder.save_facts(product=made, figures=artifacts.figures)
 
 

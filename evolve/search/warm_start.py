@@ -194,15 +194,15 @@ def _from_table(source: Path, settings: ObjectiveSettings, space: Space) -> Iter
 
     table, form = read_table(source), settings.answer_format
     value_names = value_columns(form.names, form.objectives)
-    values = table.numbers([table.column(name) for name in value_names])
-    bounded = {b.name: table.numbers([table.column(b.name)])[:, 0] for b in form.bounds}
+    values = np.stack([table.numbers(table.column(name)) for name in value_names], axis=1)
+    bounded = {b.name: table.numbers(table.column(b.name)) for b in form.bounds}
     status, violation = _optional(table, "status"), _optional(table, "violation")
-    violations = table.numbers([violation])[:, 0] if violation else np.zeros(table.rows)
+    violations = table.numbers(violation) if violation else np.zeros(table.rows)
     columns = {}
     for name, gene in space.plain_genes.items():
         if column := _optional(table, f"genes.{name}") or _optional(table, name):
             if isinstance(gene, Float | Int):
-                table.numbers([column])  # which refuses text
+                table.numbers(column)  # which refuses text
             columns[name] = column
     used = [*columns.values(), *map(table.column, [*value_names, *bounded])]
     unused = [
@@ -215,7 +215,7 @@ def _from_table(source: Path, settings: ObjectiveSettings, space: Space) -> Iter
         )
     pinned = {n: _nearest_value(g, None) for n, g in space.plain_genes.items() if g.count == 1}
     for row in range(table.rows):
-        is_scored = not status or status.cells[row].lower() not in ("stopped", "failed", "cached")
+        is_scored = not status or status.text(row).lower() not in ("stopped", "failed", "cached")
         metrics: dict[str, Any] = {name: float(own[row]) for name, own in bounded.items()}
         excesses = _excesses(form.bounds, metrics)
         if not is_scored or excesses is None or not np.isfinite(values[row]).all():
@@ -235,11 +235,16 @@ def _optional(table: Table, name: str) -> Column | None:
 
 
 def _cell(column: Column, row: int, gene: PlainGene) -> Any:
-    text = str(column.cells[row]).strip()
+    text = column.text(row)
     folded = unicodedata.normalize("NFKC", text).casefold()
     named = [name for name in gene.names if folded in (str(name).casefold(), json.dumps(name))]
     if isinstance(gene, Choice) and named:
         return text if text in named else named[0]
+    if isinstance(gene, Choice) and column.values is not None:  # such as the option "01"
+        for name in gene.names:
+            with suppress(TypeError, ValueError):
+                if isinstance(name, str) and float(name) == column.values[row]:
+                    return name
     if column.values is None or isinstance(gene, Permutation):
         return text or None
     return None if math.isnan(number := float(column.values[row])) else number

@@ -4,6 +4,7 @@ A driver holds a file lock, which the kernel frees the moment it dies. Some netw
 keep locks to one host, so drivers on other hosts are known by their heartbeat.
 """
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -27,6 +28,7 @@ LOCK_FILE = "driver.lock"
 NOTE_FILE, NOTE_BYTES = "driver.note", 1000
 # What a driver that was killed while creating its run leaves, and what file systems add.
 HARMLESS = {LOCK_FILE, NOTE_FILE, DRAFT_FILE, f"{DRAFT_FILE}-journal", ".DS_Store", "lost+found"}
+FRAME_FILE = "frame-{}.parquet"  # a copy of a data frame, named by its digest
 LISTENING_SECONDS = 3.0  # three heartbeats
 SILENCE_SECONDS = 15.0  # allows for a slow disk, and for clocks that differ a little
 
@@ -121,6 +123,22 @@ class DirectoryStore:
                 (self._path / name).parent.mkdir(parents=True, exist_ok=True)
             write_whole(self._path / name, content)
 
+    @contextmanager
+    def keeping(self, parquet: bytes) -> Iterator[Path]:
+        """Save a data frame that the run is to read. It goes again if the run is refused."""
+        name = FRAME_FILE.format(hashlib.sha256(parquet).hexdigest()[:16])
+        was_there, had_folder = (self._path / name).exists(), self._path.exists()
+        self.write_files({name: parquet})
+        try:
+            yield self._path / name
+        except InputError:
+            if not was_there:
+                (self._path / name).unlink()
+            if not had_folder:
+                with suppress(OSError):
+                    self._path.rmdir()
+            raise
+
     def _take_over(self) -> None:
         session = self._latest_session()
         self._take_lock(session)
@@ -199,7 +217,14 @@ class DirectoryStore:
 
     def _refuse_other_files(self) -> None:
         try:
-            others = sorted({entry.name for entry in self._path.iterdir()} - HARMLESS)
+            others = sorted(
+                {
+                    entry.name
+                    for entry in self._path.iterdir()
+                    if not entry.match(FRAME_FILE.format("*"))
+                }
+                - HARMLESS
+            )
         except FileNotFoundError:
             return
         except OSError as error:

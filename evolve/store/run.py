@@ -123,6 +123,10 @@ class StoredRun:
         return self.artifacts.get("table", [])
 
     @property
+    def notes(self) -> dict[str, str]:
+        return self.artifacts.get("notes", {})
+
+    @property
     def figures(self) -> Figures:
         return self.facts["figures"] if self.artifacts else {}
 
@@ -174,6 +178,7 @@ class StoredRun:
             },
             "front": self.front,
             "metrics": self.metrics,
+            "notes": self.notes,
             "usage": self.usage,
             "platforms": self.platforms,
         }

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evolve.data.columns import find_code
+from evolve.data.dataset import Samples
 from evolve.fitting.splits import saturation
 from tests.support import cli, write_table
 
@@ -26,7 +27,16 @@ def test_ordinary_measurements_raise_no_question(seed, distribution):
 def test_only_a_pile_at_an_end_is_saturation():
     values = np.random.default_rng(0).normal(size=400)
     columns = np.c_[values, values.round(), np.arange(400) % 20, values.clip(max=1)]
-    assert saturation(columns).tolist() == [[-np.inf] * 4, [np.inf] * 3 + [1]]
+    assert saturation(Samples(values[:, None], columns)).tolist() == [
+        [-np.inf] * 4,
+        [np.inf] * 3 + [1],
+    ]
+
+
+def test_a_target_that_dwells_at_a_setpoint_is_not_saturated():
+    x = np.random.default_rng(0).uniform(size=(300, 2))
+    x[:40, 0] = 1
+    assert np.isinf(saturation(Samples(x, 5 * x[:, :1]))).all()
 
 
 def test_inspect_shows_what_was_understood():

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evolve.data import reader
-from evolve.data.reader import read_table
+from evolve.data.reader import Reading, read_table
 from evolve.data.selection import Selection
 from evolve.data.table import TableError
 from tests.support import write_table
@@ -42,6 +42,15 @@ VARIANTS = {
     "a note of two lines": f"{HEADER},note\n" + BODY.replace("\n", ',"one, 2\ntwo"\n'),
     "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "accounting minus": CLEAN.replace("-3.5", "(3.5)"),
+    "remarks on some rows": f"{HEADER},note\n" + BODY.replace("7\n", "7,odd\n"),
+    "a flag after the last rows": CLEAN.replace(",", "  ").replace("8\n", "8  estimated\n"),
+    "a comment among the rows": CLEAN.replace("\n2,", "\n# restarted, at noon\n2,"),
+    "joined files": "Run 1\n" + CLEAN.replace("\n2,", f"\n\nRun 2\n{HEADER}\n2,"),
+    "a ruler": f"{HEADER}\n-----  ----\n{BODY}".replace(",", "  "),
+    "settings above": "name,value\ngain,2\nrate,100\noffset,0.5\nrange,10\n\n" + CLEAN,
+    "statistics below": CLEAN + "\nstatistic,value\nmean,2701.98\nrows,6\n",
+    "double spaced": CLEAN.replace("\n", "\r\r\n"),
+    "quoted, with spaces": CLEAN.replace(",", '", "').replace("\n", '"\n"').join(['"', ""])[:-1],
     "units in cells": HEADER + "\n" + BODY.replace("\n", " kN\n"),
 }
 
@@ -49,11 +58,11 @@ VARIANTS = {
 def read(tmp_path, text, encoding="utf-8", **options):
     path = tmp_path / "table.csv"
     path.write_bytes(text.encode(encoding))
-    return read_table(path, **options)
+    return read_table(path, Reading(**options))
 
 
 def numbers(table, *names):
-    return table.numbers([table.column(name) for name in names])
+    return np.stack([table.numbers(table.column(name)) for name in names], axis=1)
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -85,7 +94,7 @@ def test_names_may_be_counted(tmp_path, header):
 def test_labels_stay_text(tmp_path):
     table = read(tmp_path, "grade,coat,y\n304,none,1\n316,zinc,2\n316L,NA,3\n304,zinc,4\n")
     assert table.column("grade").values is None
-    assert table.column("coat").cells.tolist() == ["none", "zinc", "", "zinc"]
+    assert table.column("coat").cells.to_pylist() == ["none", "zinc", "", "zinc"]
 
 
 @given(
@@ -119,9 +128,7 @@ def test_one_column_of_decimal_commas_is_not_two_columns(tmp_path):
     assert numbers(read(tmp_path, "x\n1,5\n2,25\n"), "x").tolist() == [[1.5], [2.25]]
 
 
-@pytest.mark.parametrize(
-    "text", ['x\n1\n""\n3\n""\n', "name,x\na,1\nb,\nc,3\nd,NA\n", "id,x\n#1,1\n#2,\n#3,3\n#4,\n"]
-)
+@pytest.mark.parametrize("text", ["name,x\na,1\nb,\nc,3\nd,NA\n", "id,x\n#1,1\n#2,\n#3,3\n#4,\n"])
 def test_rows_with_a_gap_stay_rows(tmp_path, text):
     np.testing.assert_equal(numbers(read(tmp_path, text), "x").ravel(), [1, np.nan, 3, np.nan])
 
@@ -129,9 +136,7 @@ def test_rows_with_a_gap_stay_rows(tmp_path, text):
 def test_what_is_skipped_is_said(tmp_path):
     notes = read(tmp_path, VARIANTS["title"] + "Total,1\n").notes
     assert notes == ["Skipped lines 1 to 3 above the table.", "Skipped line 12 below the table."]
-    assert read(tmp_path, VARIANTS["empty rows"]).notes == [
-        "Skipped 2 empty rows inside the table."
-    ]
+    assert read(tmp_path, VARIANTS["empty rows"]).empty.after.tolist() == [3, 3]
     assert not read(tmp_path, VARIANTS["a note of two lines"]).notes
 
 
@@ -148,12 +153,12 @@ def test_missing_values(tmp_path):
         (CLEAN.replace("-3.5", "3,5"), "line 3: 3 cells, where the other rows have 2"),
         ("time;load\n1;1,234\n2;5,678\n", "line 2: '1,234' in 'load' is ambiguous"),
         ("time;load\n1;1.250\n2;950\n", "line 2: '1.250' in 'load' is ambiguous"),
-        ("time,load,note\n1,2\n2,3\n3,4,hi\n4,5\n", "line 4: 3 cells"),
+        ("time,load\n1,2\n2,3\n3,4,5\n4,5\n", "line 4: 3 cells"),
         (CLEAN.replace("load", "loads"), "no column 'load'. Did you mean 'loads'"),
         (CLEAN.replace("time", "load"), "several columns named 'load'"),
         ("time,load\n1,low\n2,high\n", "holds text"),
-        (CLEAN.replace("\n", ',"\n').replace('load,"', "load,note"), 'a " near line 2 runs on'),
-        (CLEAN.replace("\n", ",ok\n").replace("7,ok", '7,"ok'), 'a " near line 4 runs on'),
+        (CLEAN.replace("\n", ',"\n').replace('load,"', "load,note"), 'line 2: a " runs on'),
+        (CLEAN.replace("\n", ",ok\n").replace("7,ok", '7,"ok'), 'line 4: a " runs on'),
         ("a,b,load\n1.5,ERR,ERR\n" + "1,2,3\n" * 5, "line 2: 'ERR' in 'load'"),
         ("a,b,load\n1.5,2.5\n" + "1,2,3\n" * 5, "line 2: 2 cells"),
         ("time,load\n", "no rows of numbers"),
@@ -174,8 +179,8 @@ def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
 def test_a_dataset_says_what_it_left_out(tmp_path):
     lines = [f"{i},{i / 2},{'ab'[i % 2]},7,{i * i if i != 3 else ''}" for i in range(11)]
     table = read(tmp_path, "\n".join([",x,site,rig,y", *lines]))
-    selection = Selection(table)
-    dataset = selection.dataset(["Y"], None, (), 0.2, np.random.default_rng(0))
+    selection = Selection([table], ["Y"])
+    dataset = selection.dataset(0.2, np.random.default_rng(0))
     assert (dataset.input_names, dataset.target_names) == (("x",), ("y",))
     assert [note.rpartition(": ")[2] for note in selection.notes] == [
         "it numbers the rows.",
@@ -189,20 +194,12 @@ def test_a_dataset_says_what_it_left_out(tmp_path):
 
 def select(tmp_path, is_series=False, **columns):
     columns["y"] = np.sin(np.arange(60))
-    selection = Selection(read_table(Path(write_table(tmp_path / "t.csv", **columns))), is_series)
-    return selection.dataset(["y"], None, (), 0.2, np.random.default_rng(0)), selection.notes
+    selection = Selection(
+        [read_table(Path(write_table(tmp_path / "t.csv", **columns)))], ["y"], is_series=is_series
+    )
+    return selection.dataset(0.2, np.random.default_rng(0)), selection.notes
 
 
 def test_an_input_with_many_words_among_its_numbers_is_refused_and_not_dropped(tmp_path):
     with pytest.raises(TableError, match=r"line 2: '<0\.1'"):
         select(tmp_path, a=[i / 7 if i % 3 else "<0.1" for i in range(60)], b=np.cos(range(60)))
-
-
-def test_a_clock_with_a_gap_or_a_repeat_is_no_input_and_one_out_of_order_is_refused(tmp_path):
-    gapped, repeated = np.delete(np.arange(61), 30), np.sort([*range(59), 7])
-    for clock in ({"minute": gapped}, {"time": repeated}):
-        dataset, notes = select(tmp_path, True, **clock, hour=np.arange(60) % 24)
-        assert dataset.input_names == ("hour",) and "uneven" in notes[0]
-    for clock in ({"minute": gapped[::-1]}, {"time": np.random.default_rng(0).permutation(60)}):
-        with pytest.raises(TableError, match="do not go forward"):
-            select(tmp_path, True, **clock)

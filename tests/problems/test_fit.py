@@ -132,7 +132,11 @@ def test_an_awkward_table_gives_a_sound_model(table):
         ({"x": X, "y": X}, ["--exclude=z"], "no column 'z'"),
         ({"x": X, "y": X}, ["--max-parameters=1"], "greater than or equal to 2"),
         ({"x": X[:20], "y": X[:20]}, ["--series"], "30 are needed"),
-        ({"time": -X, "y": X}, ["--series"], "oldest first"),
+        (
+            {"time": np.tile(-X[:20], 2)[::-1] * np.tile([1, -1], 20), "y": X},
+            ["--series"],
+            "oldest first",
+        ),
     ],
 )
 def test_a_hopeless_table_is_refused(table, options, message):

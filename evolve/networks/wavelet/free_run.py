@@ -21,13 +21,13 @@ class Feedback(NamedTuple):
     is_free: Flags  # by row and feature: whether it gets the prediction
 
     @classmethod
-    def of(cls, features: Sequence[Feature], inputs: int, d: Floats, horizon: int) -> Self:
-        """Runs restart from the measured `d` every `horizon` rows. Gaps are always predicted."""
+    def of(cls, features: Sequence[Feature], inputs: int, is_gap: Flags, ages: Indices) -> Self:
+        """`ages` says how many rows of its free run precede each row. Gaps are always predicted."""
         fed = [(i, f.column - inputs, f.lag) for i, f in enumerate(features) if f.column >= inputs]
         places, targets, lags = np.array(fed).T.copy()
-        rows = np.arange(len(d))[:, None]
-        is_gap = np.isnan(d)[np.maximum(rows - lags, 0), targets]
-        return cls(places, targets, lags, (lags <= rows) & ((lags <= rows % horizon) | is_gap))
+        rows = np.arange(len(ages))[:, None]
+        reads_gap = is_gap[np.maximum(rows - lags, 0), targets]
+        return cls(places, targets, lags, (lags <= rows) & ((lags <= ages[:, None]) | reads_gap))
 
 
 class _Weights(NamedTuple):
@@ -54,7 +54,7 @@ def run_series(ensemble: Ensemble, x: Floats, d: Floats) -> Floats:
     """Each row's prediction. Where a target is missing, each member reads its own prediction."""
     rows, runs = fill_gaps(np.hstack([x, d])), []
     for member in ensemble.members:
-        feedback = Feedback.of(member.features, x.shape[1], d, horizon=1)
+        feedback = Feedback.of(member.features, x.shape[1], np.isnan(d), np.zeros(len(d), np.intp))
         features = read_features(member.features, rows).T.copy()
         runs.append(run_free(member.network, features, feedback))
     return ensemble.trimmed_mean(runs)

@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from evolve.problems.schedule.comparison import Comparison
 
 SIGNAL_EPOCHS, TABLE_EPOCHS = 3000, 100
-VALIDATION_SHARE = 0.2
 LEAST_RIVAL_STARTS = 16  # with fewer, a rival's tuning overfits, and it looks worse than it is
 MAX_WEIGHTS = 1_000_000
 MAX_DRAWS = 50_000_000
@@ -92,7 +91,7 @@ class ScheduleProblem(Problem):
             self._targets = Scaling.identity(dataset.target_names)
         else:
             self.value_name = "validation RMSE"
-            train, validation = train.split(VALIDATION_SHARE)
+            train, validation = train.split(dataset.parts[-1])
             self._inputs = Scaling.to_spread(dataset.input_names, train.x, 1)
             self._targets = Scaling.to_spread(dataset.target_names, train.d, 1)
         self._dataset, self._input_range = replace(dataset, train=train), range_of(dataset.whole.x)
@@ -136,7 +135,14 @@ class ScheduleProblem(Problem):
         shared = self._starts(Stream.FIRST_WEIGHTS, max(settings.repeats, LEAST_RIVAL_STARTS))
         comparison = compare(winner, self.experiment, shared, fresh, checkpoints)
         ranges, network = self._input_range, comparison.best_network
-        model = Model(self._inputs, self._targets, network, ranges, settings.missing)
+        model = Model(
+            self._inputs,
+            self._targets,
+            network,
+            ranges,
+            settings.missing,
+            **self._dataset.conventions,
+        )
         assessment = Assessment.of(model, self._dataset)
         metrics = comparison.metrics() | assessment.metrics()
         if not math.isfinite(metrics["train_rmse"]):
@@ -161,7 +167,12 @@ class ScheduleProblem(Problem):
         k, y = self._dataset.train
         grid = np.linspace(0, k.max(), 250)
         curves = [
-            series(LABELS[name], "line", grid, replace(model, network=network).predict(grid))
+            series(
+                LABELS[name],
+                "line",
+                grid,
+                replace(model, network=network).predict_table(grid[:, None])[:, 0],
+            )
             for name, network in comparison.networks.items()
         ]
         signal = series("signal", "points", k[:, 0], y[:, 0])

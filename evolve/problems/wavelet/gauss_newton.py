@@ -48,6 +48,8 @@ class WaveletSettings(DataSettings):
     def _have_a_series_for_lags(self) -> Self:
         if self.series and not self.data:
             raise ValueError("a series comes from a table, so set `data`")
+        if self.series and self.split == "random":
+            raise ValueError("a series cannot be split at random")
         if (self.max_lag or self.horizon) and not self.series:
             raise ValueError("`max_lag` and `horizon` need `series = true`")
         return self
@@ -109,7 +111,7 @@ class WaveletProblem(Problem):
 
     def finish(self, winners: Floats, checkpoints: Checkpoints) -> Artifacts:
         fit = self._learner.fit(list(map(self._design, winners)), checkpoints, self._missing)
-        return Artifacts(fit.metrics, fit.figures, fit.model, members_table(fit.model))
+        return Artifacts(fit.metrics, fit.figures, fit.model, members_table(fit.model), fit.notes)
 
     def _design(self, row: Floats) -> "Design":
         seed = [self._seed, *row.view(np.uint64).tolist()]  # so the same genes train the same way

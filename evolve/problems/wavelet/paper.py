@@ -165,7 +165,14 @@ class PaperProblem(Problem):
             partial(checkpoints.save, "training"),
         )
         x = self._dataset.whole.x
-        model = Model(self._inputs, self._targets, network, range_of(x), self._settings.missing)
+        model = Model(
+            self._inputs,
+            self._targets,
+            network,
+            range_of(x),
+            self._settings.missing,
+            **self._dataset.conventions,
+        )
         assessment = Assessment.of(model, self._dataset)
         metrics = assessment.metrics()
         if not math.isfinite(metrics["train_rmse"]):
@@ -173,7 +180,7 @@ class PaperProblem(Problem):
                 "The winner's full training diverged. Try a new run with a lower learning_rate."
             )
         figures = assessment.figures() | {"experts": expert_panels(model, x)}
-        return Artifacts(metrics, figures, model)
+        return Artifacts(metrics, figures, model, notes=assessment.notes(metrics))
 
     def wavelets(self, genes: Floats) -> tuple[Floats, Floats]:
         """Dilations and translations, by individual, module and unit."""
