@@ -10,6 +10,8 @@ from benchmarks.common import data_folder
 ON_DATA = ["table_quality", "table_search", "series_quality", "search_quality", "early_stopping"]
 OTHERS = [
     "table_scale",
+    "table_reading",
+    "honest_errors",
     "commands",
     "engine_speed",
     "many_trials",

@@ -1,70 +1,86 @@
-"""`evolve fit` beside scikit-learn on six public tables."""
+"""`evolve fit` beside CatBoost and scikit-learn: its errors, its intervals and its time."""
 
-import json
+import argparse
+import resource
 import subprocess
 import sys
 import tempfile
-import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import evolve
-from benchmarks.common import best_seconds, data_folder, print_table, write_table
-from benchmarks.table_peers import PEERS
-
-TABLES = ["nist_hahn1", "nist_gauss3", "yacht", "energy", "concrete", "power_plant"]
-SPLITS = 3
-PREDICTED_ROWS = 20_000
+from benchmarks import table_problems as problems
+from benchmarks.common import print_table, write_table
+from benchmarks.table_peers import PEERS, peer_figures
 
 
-def splits(data, name):
-    """Training and test rows, with the target last. Energy's target is the heating load."""
-    rows = np.loadtxt(data / "clean" / f"{name}.csv", delimiter=",", skiprows=1)
-    rows = rows[:, :-1] if name == "energy" else rows
-    standard = data / "splits" / f"{name}_test_rows.json"
-    for split in range(SPLITS):
-        seeded = np.random.default_rng(split).permutation(len(rows))[: round(len(rows) / 10)]
-        test = json.loads(standard.read_text())[split] if standard.exists() else seeded
-        yield np.delete(rows, test, axis=0), rows[test]
-
-
-def command(x, y):
-    """The whole process, with its defaults."""
+def measure(data, name, split):
+    """The whole command in one process: test RMSE, size, CPU seconds, width and coverage."""
+    train, test = problems.rows_of(data, name, split)
     with tempfile.TemporaryDirectory() as folder:
-        words = "fit", write_table(f"{folder}/t.csv", x, y), "--target=y", f"--out={folder}/run"
-        subprocess.run([sys.executable, "-m", "evolve", *words], check=True, capture_output=True)
+        table = write_table(f"{folder}/t.csv", train[:, :-1], train[:, -1])
+        words = "fit", table, "--target=y", f"--seed={split}", "--executor=inline"
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        command = [sys.executable, "-m", "evolve", *words, f"--out={folder}/run"]
+        subprocess.run(command, check=True, capture_output=True)
+        seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
         model = evolve.load_model(f"{folder}/run")
-    return model, model.network.parameters
+    actual, (predicted, low, high) = test[:, -1], model.predict(test[:, :-1], interval=0.9)
+    error, is_covered = (
+        np.sqrt(np.mean((predicted - actual) ** 2)),
+        (low <= actual) & (actual <= high),
+    )
+    return error, model.network.parameters, seconds, np.mean(high - low), is_covered.mean()
 
 
-def measure(fit, train, test):
-    started = time.perf_counter()
-    model, size = fit(train[:, :-1], train[:, -1])
-    seconds = time.perf_counter() - started
-    error = np.sqrt(np.mean((model.predict(test[:, :-1]) - test[:, -1]) ** 2))
-    many = np.resize(test[:, :-1], (PREDICTED_ROWS, test.shape[1] - 1))
-    return error, size, seconds, len(many) / best_seconds(lambda: model.predict(many), 0.2)
+def compare(data, names, splits, pool):
+    rows, intervals, ratios = [], [], []
+    for name in names:
+        ours = np.array(list(pool.map(partial(measure, data, name), splits)))
+        theirs = {p: np.array([peer_figures(data, name, s, p) for s in splits]) for p in PEERS}
+        best = min(theirs, key=lambda peer: theirs[peer][:, 0].mean())
+        (error, size, seconds, width, coverage), peer = ours.mean(axis=0), theirs[best].mean(axis=0)
+        ratios.append(error / peer[0])
+        by_split = ours[:, 0] / theirs[best][:, 0]
+        ratio = f"{ratios[-1]:.2f} ({by_split.min():.2f} to {by_split.max():.2f})"
+        rows.append(
+            [name, f"{error:.4g}", best, f"{peer[0]:.4g}", ratio, size, peer[1], seconds, peer[2]]
+        )
+        conformal = np.mean([peer_figures(data, name, s, best, True) for s in splits], axis=0)
+        intervals.append([name, f"{coverage:.1%}", f"{conformal[1]:.1%}", width / conformal[0]])
+    header = [
+        "table",
+        "test RMSE",
+        "best peer",
+        "its RMSE",
+        "ratio",
+        "size",
+        "its size",
+        "CPU s",
+        "its CPU s",
+    ]
+    print_table(f"Geometric mean of the ratios: {np.exp(np.log(ratios).mean()):.3f}", header, rows)
+    header = ["table", "covered", "by the peer's", "width, over the peer's"]
+    print_table(
+        "90% intervals, beside split conformal ones around the best peer", header, intervals
+    )
 
 
-def main(data):
-    fits, ratios = {"evolve": command, **PEERS}, []
-    for name in TABLES:
-        found = {
-            label: np.array([measure(fit, *split) for split in splits(data, name)])
-            for label, fit in fits.items()
-        }
-        errors = {label: runs[:, 0].mean() for label, runs in found.items()}
-        best = min(errors[label] for label in PEERS)
-        ratios.append([error / best for error in errors.values()])
-        rows = [
-            [label, f"{errors[label]:.4g}", ratio, *runs[:, 1:3].max(axis=0), runs[:, 3].mean()]
-            for (label, runs), ratio in zip(found.items(), ratios[-1], strict=True)
-        ]
-        header = ["model", "test RMSE", "over best peer", "size", "fit, s", "predicted rows/s"]
-        print_table(f"{name}: mean of three splits; the largest size and longest fit", header, rows)
-    means = np.exp(np.log(ratios).mean(axis=0))
-    print_table("Geometric mean of the ratios", list(fits), [[f"{mean:.3f}" for mean in means]])
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--development", action="store_true", help="where defaults are chosen")
+    options = parser.parse_args()
+    small, splits = problems.SMALL, problems.REPORTED_SPLITS
+    if options.development:
+        small, splits = problems.SMALL_DEVELOPMENT, problems.DEVELOPMENT_SPLITS
+    with ProcessPoolExecutor(2) as pool:
+        for names in (problems.PUBLIC, small):
+            compare(options.data, names, splits, pool)
 
 
 if __name__ == "__main__":
-    main(data_folder())
+    main()

@@ -14,10 +14,15 @@ from benchmarks.common import friedman, print_table, time_process, write_table
 READERS = {
     "evolve": ("from evolve.data.reader import read_table as read", "read(path)"),
     "pandas": ("from pandas import read_csv as read", "read(path)"),
+    "pandas, one thread": (
+        "from pandas import read_csv as read; pandas.set_option('mode.max_threads', 1)",
+        "read(path)",
+    ),
     "Polars": ("from polars import read_csv as read", "read(path)"),
 }
 MEASURE = """
 import pathlib, sys, time
+import pandas  # pyarrow imports it at its first use, if it is installed
 {0}
 path, started = pathlib.Path(sys.argv[1]), time.perf_counter()
 {1}

@@ -2,14 +2,13 @@
 
 import argparse
 import tempfile
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
 import evolve
 from benchmarks.common import print_table, without_operators, write_table
-from benchmarks.table_quality import splits
+from benchmarks.table_problems import REPORTED_SPLITS, rows_of
 from evolve.ga.adaptive import OPERATORS
 
 
@@ -28,11 +27,12 @@ def main():
     parser.add_argument(
         "--tables", nargs="+", default=["nist_hahn1", "nist_gauss3", "yacht", "energy", "concrete"]
     )
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+    parser.add_argument("--seeds", type=int, nargs="+", default=REPORTED_SPLITS)
     options, rows = parser.parse_args(), []
     for name in options.tables:
         ratios = []
-        for seed, split in zip(options.seeds, cycle(splits(options.data, name))):
+        for seed in options.seeds:
+            split = rows_of(options.data, name, seed)
             with without_operators(*OPERATORS):
                 at_random = fit(*split, seed)
             ratios.append(np.divide(fit(*split, seed), at_random))

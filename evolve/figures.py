@@ -1,6 +1,6 @@
 """Pictures and tables as plain data: a problem makes them, and the report shows them."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,17 @@ class Panel(TypedDict):
     y_limits: NotRequired[list[float]]
     x_ticks: NotRequired[list[str]]  # the names of x = 0, 1, 2 ...
     is_detail: NotRequired[bool]  # for the report alone
+
+
+class Effect(TypedDict):
+    """What one input does to one target."""
+
+    input: str
+    target: str
+    importance: float  # in the target's units
+    share: float  # of the squares of the target's importances
+    x: list[Any]  # the input's values or categories; none if the model does not read it
+    y: list[float]  # the target at each
 
 
 TextTable = list[list[str]]  # the header, and then the rows

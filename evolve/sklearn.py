@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.model_selection._search import BaseSearchCV  # which its docstring says to subclass
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evolve.arrays import Floats
@@ -57,7 +57,8 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.workers = workers
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """`sample_weight` multiplies each row's squared error. Only its ratios count."""
         self._categories = _categories_in(X)
         x, d = validate_data(
             self,
@@ -79,7 +80,12 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(x.shape[1])])
         categories = {names[place]: own for place, own in self._categories.items()}
         rows = Samples(x, np.asarray(d, np.float64).reshape(len(x), -1))
-        dataset = dataset_of_arrays(rows, names, categories, generator(config.seed, Stream.DATA))
+        weights = None if sample_weight is None else _checked_weights(sample_weight, len(x))
+        if weights is not None:
+            rows, weights = rows.take(np.flatnonzero(weights)), weights[weights > 0]
+        dataset = dataset_of_arrays(
+            rows, names, categories, weights, generator(config.seed, Stream.DATA)
+        )
         executor = ExecutorChoice("inline" if self.workers is None else "ray", self.workers)
         build = partial(wavelet_problem, config.problem, dataset, {}, config.seed)
         store, options = MemoryStore(), Options(executor, is_temporary=True, build_problem=build)
@@ -109,6 +115,21 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             else:
                 encoded = encoded.with_columns(**{X.columns[place]: codes})
         return encoded
+
+
+def _checked_weights(given: ArrayLike, rows: int) -> Floats:
+    weights = check_array(
+        given,
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, and X has {rows} rows.")
+    if np.count_nonzero(weights) < 3:
+        raise ValueError("At least 3 rows need a weight that is not zero.")
+    return weights
 
 
 def _column(frame: Any, place: int) -> Column:

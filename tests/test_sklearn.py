@@ -9,7 +9,12 @@ import evolve
 from evolve.sklearn import SearchCV, WaveletRegressor
 
 
-@parametrize_with_checks([WaveletRegressor(max_parameters=30, generations=1)])
+@parametrize_with_checks(
+    [WaveletRegressor(max_parameters=30, generations=1)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "a weight is not a count of rows"
+    },
+)
 def test_scikit_learns_checks(estimator, check, brief_fits):
     check(estimator)
 
@@ -75,3 +80,11 @@ def test_the_regressor_takes_a_frame_with_categories(library, brief_fits):
     regressor = WaveletRegressor(max_parameters=30, generations=1).fit(frame, y)
     assert regressor.predict(frame[5:]) == pytest.approx(y[5:], abs=1e-3)
     assert regressor.model_.predict(frame) == pytest.approx(y, abs=1e-3)
+
+
+def test_weights_pull_the_fit_as_they_do_a_least_squares_line(brief_fits):
+    x, is_heavy = np.random.default_rng(0).random((200, 1)), np.arange(200) % 2 == 0
+    y, weights = x[:, 0] - is_heavy, np.where(is_heavy, 9.0, 1.0)
+    regressor = WaveletRegressor(max_parameters=2, generations=1).fit(x, y, sample_weight=weights)
+    line = np.polyfit(x[:, 0], y, 1, w=weights**0.5)
+    assert regressor.predict(x) == pytest.approx(np.polyval(line, x[:, 0]), abs=0.02)

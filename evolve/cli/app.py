@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from evolve import __version__
-from evolve.cli import reading, searching
+from evolve.cli import modelling, reading, searching
 from evolve.errors import InputError, RunFailed
 
 app = typer.Typer(
@@ -27,9 +27,11 @@ for command in (
     reading.history,
     reading.show,
     reading.inspect,
-    reading.predict,
     reading.report,
-    reading.export,
+    modelling.predict,
+    modelling.score,
+    modelling.explain,
+    modelling.export,
 ):
     app.command()(command)
 

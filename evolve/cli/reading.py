@@ -1,7 +1,6 @@
-"""Commands that read a run, a model or a table."""
+"""Commands that read a run or a table."""
 
 import json
-import logging
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,14 +13,10 @@ if TYPE_CHECKING:
     from evolve.data.reader import Reading
     from evolve.store.run import StoredRun
 
-log = logging.getLogger(__name__)
-
-ROWS_PER_WRITE = 10_000
 TABLE_HELP = "CSV or other text, perhaps compressed, a spreadsheet, Parquet or Feather."
 
 Directory = Annotated[Path, Argument(metavar="DIR", help="A run's directory.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-ModelPath = Annotated[Path, Argument(metavar="DIR_OR_MODEL", help="A run, or its model.json.")]
 TableFile = Annotated[Path, Argument(help=TABLE_HELP)]
 Missing = Annotated[
     list[str] | None, Option(metavar="VALUE", help="It stands for a missing value, as -999 may.")
@@ -44,7 +39,7 @@ def header_line(given: str | None) -> int | Literal["none"] | None:
     return int(given)
 
 
-def _reading(
+def reading_of(
     missing: Missing, sheet: Sheet, header: Header, number: TableNumber, encoding: Encoding
 ) -> "Reading":
     from evolve.data.reader import Reading
@@ -52,7 +47,7 @@ def _reading(
     return Reading(missing or (), sheet, header_line(header), number, encoding)
 
 
-def _stored_run(directory: Path) -> "StoredRun":
+def stored_run(directory: Path) -> "StoredRun":
     from evolve.store import open_store
     from evolve.store.run import StoredRun
 
@@ -63,7 +58,7 @@ def status(directory: Directory, as_json: AsJson = False) -> None:
     """Show a run's state and its best individual."""
     from evolve.report.summary import summarize
 
-    run = _stored_run(directory)
+    run = stored_run(directory)
     print(json.dumps(run.as_json(), indent=2) if as_json else summarize(run))
 
 
@@ -74,7 +69,7 @@ def history(
     """Print every individual, in order, as CSV."""
     from evolve.report.history_csv import write_history
 
-    write_history(sys.stdout, _stored_run(directory), timings)
+    write_history(sys.stdout, stored_run(directory), timings)
 
 
 def show(
@@ -86,7 +81,7 @@ def show(
     """Show one individual: its genes, values, metrics and log."""
     from evolve.report.individual import copy_files, describe, find_individual
 
-    run = _stored_run(directory)
+    run = stored_run(directory)
     individual = find_individual(run, name)
     if files:
         copy_files(run, individual, files)
@@ -108,7 +103,9 @@ def inspect(
     from evolve.data.table import TableError
 
     with as_input_error(TableError):
-        found = inspect_table(read_table(table, _reading(missing, sheet, header, number, encoding)))
+        found = inspect_table(
+            read_table(table, reading_of(missing, sheet, header, number, encoding))
+        )
     print(json.dumps(found, indent=2, ensure_ascii=False) if as_json else _inspection_text(found))
 
 
@@ -127,44 +124,6 @@ def _inspection_text(found: dict[str, Any]) -> str:
     return printable("\n\n".join(filter(None, parts)))
 
 
-def predict(
-    model: ModelPath,
-    table: TableFile,
-    simulate: Annotated[
-        bool, Option("--simulate", help="Run a model of a series on its own outputs.")
-    ] = False,
-    warmup: Annotated[
-        int | None,
-        Option(metavar="ROWS", help="Measured rows to start from; by default the longest lag."),
-    ] = None,
-    missing: Missing = None,
-    sheet: Sheet = None,
-    header: Header = None,
-    number: TableNumber = None,
-    encoding: Encoding = None,
-) -> None:
-    """Print a model's prediction for each row of a table, as CSV. Columns are matched by name."""
-    from evolve.data.table import TableError
-    from evolve.fitting.predictions import Matched
-    from evolve.fitting.predictor import Request
-    from evolve.models import load_model
-    from evolve.networks.model import ModelError
-    from evolve.report.csv_text import number_cells, write_columns, write_header
-
-    if warmup is not None and not simulate:
-        raise InputError("--warmup goes with --simulate.")
-    loaded = load_model(model)
-    with as_input_error(TableError, ModelError):
-        matched = Matched.read(loaded, table, _reading(missing, sheet, header, number, encoding))
-        outputs = matched.predict(Request(simulate, warmup))
-    for note in matched.notes:
-        log.warning(note)
-    write_header(sys.stdout, loaded.targets.names)
-    for first in range(0, len(outputs), ROWS_PER_WRITE):
-        columns = outputs[first : first + ROWS_PER_WRITE].T.tolist()
-        write_columns(sys.stdout, list(map(number_cells, columns)))
-
-
 def report(
     directory: Directory,
     is_watched: Annotated[
@@ -180,15 +139,3 @@ def report(
     print(directory / REPORT_FILE, flush=True)
     if is_watched:
         watch(shown)
-
-
-def export(
-    model: ModelPath,
-    form: Annotated[Literal["c", "onnx"], Option("--format", case_sensitive=False)],
-    out: Annotated[Path, Option(metavar="FILE", help="Its name also names the C functions.")],
-) -> None:
-    """Write a model, with its scaling, as one C file or as ONNX."""
-    from evolve.models import export_model
-
-    export_model(model, form, out)
-    print(out)

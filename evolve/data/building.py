@@ -49,12 +49,12 @@ def build_columns(
             if parser.unit:
                 notes.append(f"Read column {name!r} without its unit, {parser.unit!r}.")
         else:
-            values = cells.to_numpy()
+            cells = pa.chunked_array([cells.combine_chunks()])
+            values = cells.chunk(0).to_numpy(zero_copy_only=False)  # a view, unless it has gaps
             is_infinite = np.isinf(values)
             flaw = (int(is_infinite.argmax()), NOT_A_NUMBER) if is_infinite.any() else None
             if flaw and "inf" in {text.lower().lstrip("+-") for text in missing}:
                 values, flaw = np.where(is_infinite, np.nan, values), None
-            cells = pa.chunked_array([pa.array(values, from_pandas=True)])  # shares the memory
         if codes:
             values = np.where(np.isin(values, np.array(codes, np.float64)), np.nan, values)
         if not given.name and not flaw and np.isnan(values).all():
@@ -69,4 +69,5 @@ def build_columns(
 
 
 def _counts_rows(values: Floats) -> bool:
-    return bool((values == np.round(values)).all()) and len(np.unique(values)) == len(values)
+    is_whole = bool((values == np.round(values)).all())
+    return is_whole and (bool((np.diff(values) > 0).all()) or len(np.unique(values)) == len(values))

@@ -45,7 +45,7 @@ NOT_A_NUMBER = (
 _AMBIGUOUS = "is ambiguous: is that a decimal mark? Save it without thousands marks."
 
 SAMPLED_CELLS = 1000
-SURELY_TEXT = 100  # a sample with this many different texts and no number settles it
+SURELY_TEXT = 100  # a sample with this many texts and no number settles it
 LONGEST_NUMBER = 64  # characters
 _LABEL = re.compile(r"\d+[A-Za-z]{0,2}")  # a grade such as 316L, which is not a number with a unit
 
@@ -112,7 +112,8 @@ class ColumnParser:
         sampled = cells.take(np.arange(0, len(cells), 1 + len(cells) // SAMPLED_CELLS)).to_pylist()
         sample = self._parsed(sampled)
         self.unit, self.is_numeric, self.marks = "", False, set[DecimalMark]()
-        if len(sample) >= SURELY_TEXT and not any(sample.values()):
+        is_usual = sum(cell in sample for cell in sampled) >= SURELY_TEXT
+        if is_usual and not any(sample.values()):
             return
 
         units = Counter(number.unit for cell in sampled if (number := sample.get(cell)))
@@ -139,8 +140,8 @@ class ColumnParser:
     def texts(self) -> Cells:
         """Those that stand for a missing value are emptied. "none" is a category here."""
         spellings = [text for text in MISSING_SPELLINGS if text.lower() != "none"]
-        is_absent = pc.is_in(self.cells, pa.array([*spellings, *self._missing]))
-        return pc.if_else(is_absent, "", self.cells)
+        is_absent = pc.is_in(self.cells, pa.array([*filter(None, spellings), *self._missing]))
+        return pc.if_else(is_absent, "", self.cells) if pc.any(is_absent).as_py() else self.cells
 
     def numbers(self, table_marks: set[DecimalMark]) -> tuple[Floats, tuple[int, str] | None]:
         """The values, and the first row that cannot be read, with the reason."""

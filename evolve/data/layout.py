@@ -6,8 +6,9 @@ The separator and the shape come from a sample. Every line is looked at only in 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -47,7 +48,8 @@ class Layout:
     notes: list[str]
 
 
-class _Text(NamedTuple):
+@dataclass(frozen=True)
+class _Text:
     """Lines, with what is known of them once the separator is."""
 
     lines: Lines
@@ -60,7 +62,7 @@ class _Text(NamedTuple):
     def cells(self, place: int) -> Row:
         return self.lines.cells(place, self.separator)
 
-    @property
+    @cached_property
     def filled(self) -> Indices:
         return np.flatnonzero(self.kinds > Kind.EMPTY)
 
@@ -351,7 +353,7 @@ def _repeated_header(body: _Text, above: _Text, top: int, shape: Shape) -> tuple
     if not len(header) or not shape.units:
         return is_repeat, body.lines.numbers[:0]
     lengths = [pc.binary_length(own.texts).to_numpy() for own in (body.lines, header)]
-    is_repeat = np.isin(*lengths)
+    is_repeat = np.isin(*lengths, kind="sort")
     if is_repeat.any():
         alike = body.lines[is_repeat].texts
         is_repeat[is_repeat] = pc.is_in(alike, pa.array(header.texts)).to_numpy(
@@ -379,7 +381,7 @@ def _first_words(cells: Sequence[str]) -> str:
 
 
 def _comments(body: _Text, shape: Shape) -> Flags:
-    is_comment = pc.starts_with(body.lines.texts, "#").to_numpy(zero_copy_only=False)
+    is_comment = body.lines.first_bytes == ord("#")
     if any(text.startswith("#") for text in islice(shape.texts.get(0, ()), SAMPLE_LINES)):
         return np.zeros(len(body.lines), bool)  # they are labels
     is_comment[is_comment] = ~body.lines[is_comment].matches(r"^#(N/A|NULL!|[A-Z/0]+[!?])")

@@ -3,8 +3,10 @@
 import csv
 import re
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +16,13 @@ import pyarrow.csv
 
 from evolve.arrays import Flags, Indices
 from evolve.data.cells import MISSING_SPELLINGS, DecimalMark, parse_number
-from evolve.data.table import Cells, TableError, check_limits
+from evolve.data.table import MAX_ROWS, Cells, TableError
 
 SPACES = " "  # any run of spaces and tabs
 ONE_COLUMN = "\x1f"  # a separator that no text holds
 MAX_LINE_BYTES = 1 << 20
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20  # more than the longest line
+SEARCHED_BYTES, BLOCKS_AT_ONCE = 1 << 19, 64
 
 _SPACED_CELL = r'(?:"[^"]*"|[^\s"]|")+'
 _OPEN_QUOTE = re.compile(r'(^|[,;\t| ])"([^"]|"")*$')
@@ -43,14 +46,13 @@ class Lines:
 
     @classmethod
     def of(cls, source: str, utf8: bytes) -> Self:
-        if b"\r" in utf8:
-            utf8 = utf8.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         utf8 += b"" if utf8.endswith(b"\n") else b"\n"
-        check_limits(source, utf8.count(b"\n"), 1)
-        content, offsets = np.frombuffer(utf8, np.uint8), [np.zeros(1, np.intp)]
-        for start in range(0, len(content), MAX_LINE_BYTES):  # in blocks that stay in the cache
-            offsets.append(start + 1 + np.flatnonzero(content[start:][:MAX_LINE_BYTES] == 10))
-        starts = np.concatenate(offsets)
+        content = np.frombuffer(utf8, np.uint8)
+        ends = _places_of(b"\n", content, source)
+        # CRLF can stay as it is, which spares a copy. A CR alone ends a line too.
+        if b"\r" in utf8 and (content[_places_of(b"\r", content, source) + 1] != ord("\n")).any():
+            return cls.of(source, utf8.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+        starts = np.r_[0, ends + 1]
         lines = cls(source, _texts(utf8, starts), np.arange(1, len(starts)), b'"' in utf8)
         if lines.has_quotes and not (is_start := lines._starts_row()).all():
             starts = starts[np.r_[is_start, True]]
@@ -69,7 +71,7 @@ class Lines:
         return type(self)(self.source, texts, self.numbers[part], self.has_quotes)
 
     def text(self, place: int) -> str:
-        return self.texts[place].as_py()[:-1]
+        return self.texts[place].as_py().rstrip("\r\n")
 
     def cells(self, place: int, separator: str) -> list[str]:
         """Of one line, trimmed. This serves to find the layout; `parse` reads the data."""
@@ -83,8 +85,7 @@ class Lines:
 
     def kinds(self, separator: str) -> Any:
         kinds, between = np.full(len(self), Kind.DIGITS, np.int8), _in_class(separator)
-        starts, content = self._buffers
-        is_other = content[starts[:-1]] - np.uint8(ord("0")) > 9  # most lines start with a digit
+        is_other = self.first_bytes - np.uint8(ord("0")) > 9  # most lines start with a digit
         for kind, pattern, is_wanted in (
             (Kind.WORDS, rf"(^|[{between}])[ \"'(]*[-+−$€£¥₩]?[.,]?\d", False),  # noqa: RUF001
             (Kind.EMPTY, rf'^[{between}\s"]*$', True),
@@ -120,7 +121,7 @@ class Lines:
 
     def padded(self, separator: str, missing: Indices) -> Self:
         """With this many more empty cells in each line."""
-        bare = pc.utf8_rtrim(self.texts, "\n")
+        bare = pc.utf8_rtrim(self.texts, "\r\n")
         texts = pc.binary_join_element_wise(bare, pc.binary_repeat(separator, missing), "\n", "")
         return type(self)(self.source, texts, self.numbers, self.has_quotes)
 
@@ -143,6 +144,11 @@ class Lines:
         if len(table) != len(self):
             raise pa.ArrowInvalid('a " runs on into the next rows')
         return table.columns
+
+    @cached_property
+    def first_bytes(self) -> Any:
+        starts, content = self._buffers
+        return content[starts[:-1]]
 
     @property
     def _buffers(self) -> tuple[Any, Any]:
@@ -180,6 +186,22 @@ def split(line: str, separator: str) -> list[str]:
 def spans(line: str, pattern: str = _SPACED_CELL) -> Iterator[range]:
     """Where the cells of a line that is separated by spaces are."""
     return (range(*cell.span()) for cell in re.finditer(pattern, line.expandtabs()))
+
+
+def _places_of(byte: bytes, content: Any, source: str) -> Indices:
+    """In blocks that stay in the processor's cache, on all cores."""
+
+    def search(start: int) -> Indices:
+        return start + np.flatnonzero(content[start : start + SEARCHED_BYTES] == ord(byte))
+
+    found: list[Indices] = []
+    starts = range(0, len(content), SEARCHED_BYTES)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for first in starts[::BLOCKS_AT_ONCE]:
+            found += pool.map(search, starts[first // SEARCHED_BYTES :][:BLOCKS_AT_ONCE])
+            if sum(len(places) for places in found) > MAX_ROWS:
+                raise TableError(f"{source} has over {MAX_ROWS:,} rows. Save a part of it.")
+    return np.concatenate(found)
 
 
 def _texts(utf8: bytes, starts: Indices) -> Any:

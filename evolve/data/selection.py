@@ -311,6 +311,7 @@ def dataset_of_arrays(
     rows: Samples,
     names: Sequence[str],
     categories: dict[str, tuple[str, ...]],
+    weights: Floats | None,
     rng: np.random.Generator,
 ) -> Dataset:
     """Complete rows, with every column an input, and none kept back to test."""
@@ -322,4 +323,7 @@ def dataset_of_arrays(
     labels = labels if labels.any() else np.arange(len(labels))
     order, cuts = arrange(labels, is_in_order, 0, rng)
     train, test = rows.take(order).split(cuts.test)
-    return Dataset(tuple(names), targets, train, test, cuts.parts, reason, categories)
+    weights = None if weights is None else weights[order] / weights.mean()
+    return Dataset(
+        tuple(names), targets, train, test, cuts.parts, reason, categories, weights=weights
+    )

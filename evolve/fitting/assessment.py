@@ -13,7 +13,7 @@ from evolve.networks.model import Model
 from evolve.networks.wavelet.ensemble import Feature, fill_gaps, read_features
 
 MAX_TARGETS_SHOWN = 12
-SAMPLE_ROWS, SCATTERED_ROWS = 2000, 300
+SAMPLE_ROWS = 2000
 MOST_EXPERTS_DRAWN, MOST_LISTED = 10, 12
 LEAST_GAIN = 0.05  # a model that saves less of a baseline's error is no better than it
 BASELINES = {
@@ -23,9 +23,12 @@ BASELINES = {
 }
 
 
-def rmse(predicted: Floats, actual: Floats) -> float:
-    """Over the values that are known."""
-    return float(np.sqrt(np.mean((predicted - actual) ** 2, where=~np.isnan(actual))))
+def rmse(predicted: Floats, actual: Floats, weights: Floats | None = None) -> float:
+    """Over the values that are known. `weights` are those of the rows."""
+    squares = (predicted - actual) ** 2
+    if weights is not None:
+        squares *= weights[:, None] / weights.mean()
+    return float(np.sqrt(np.mean(squares, where=~np.isnan(actual))))
 
 
 def linear_rmse(dataset: Dataset) -> float:
@@ -145,16 +148,28 @@ def _points(x: list[Floats], y: list[Floats]) -> list[Series]:
 
 
 def members_table(model: Model) -> TextTable:
-    rows = [["network", "experts x wavelets", "parameters", "reads"]]
+    rows = [["network", "experts x wavelets", "parameters", "share", "link", "reads"]]
     for number, member in enumerate(model.members, 1):
         modules, units, _ = member.network.weights.shape
         size, reads = str(member.network.parameters), _reads(model, member.features)
-        rows.append([str(number), f"{modules} x {units}", size, reads])
+        share, link = (member.weight or 1) / len(model.members), member.link
+        rows.append(
+            [
+                str(number),
+                f"{modules} x {units}",
+                size,
+                f"{share:.0%}",
+                link.kind if link else "none",
+                reads,
+            ]
+        )
     return rows
 
 
 def expert_panels(model: Model, rows: Floats) -> list[Panel]:
     """The gates of the network with most experts, at `rows` of the model's columns."""
+    if len(model.used) > 1 and not model.memory:  # against one input, they would be clouds
+        return []
     rows, members = fill_gaps(rows[:SAMPLE_ROWS]), model.members
     x, d = np.hsplit(rows, [len(model.inputs.names)])
     scaled = np.hstack([model.inputs.apply(x), model.targets.apply(d) if model.memory else d])
@@ -167,12 +182,11 @@ def expert_panels(model: Model, rows: Floats) -> list[Panel]:
         label, along = "row", np.arange(1.0, len(rows) + 1)
     else:
         label, along = model.columns[features[0].column], rows[:, features[0].column]
-    is_curve = model.memory or len(features) == 1
-    order = np.argsort(along) if is_curve else np.arange(len(along))[:SCATTERED_ROWS]
+    order = np.argsort(along)
 
     def by_expert(title: str, y_label: str, values: Floats) -> Panel:
         drawn = [
-            series(f"expert {i}", "line" if is_curve else "points", along[order], y[order])
+            series(f"expert {i}", "line", along[order], y[order])
             for i, y in enumerate(values[:MOST_EXPERTS_DRAWN], 1)
         ]
         if len(members) > 1:
@@ -189,7 +203,9 @@ def expert_panels(model: Model, rows: Floats) -> list[Panel]:
         x_ticks=names,
         is_detail=True,
     )
-    parts = trace.gates * (trace.experts[:, 0] * model.targets.scale[0] + model.targets.offset[0])
+    link = members[shown].link
+    experts = link.undo(trace.experts.mT).mT if link else trace.experts
+    parts = trace.gates * (experts[:, 0] * model.targets.scale[0] + model.targets.offset[0])
     return [
         by_expert("Gates", "gate", trace.gates),
         by_expert("Gated outputs", model.targets.names[0], parts),

@@ -6,8 +6,9 @@ best designs to `fit`. Whatever differs between a table and a series is in the `
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +16,21 @@ import numpy as np
 from evolve.arrays import Checkpoints, Floats
 from evolve.data.dataset import range_of
 from evolve.errors import InputError, RunFailed
-from evolve.figures import Figures
+from evolve.figures import Effect, Figures
 from evolve.fitting.assessment import expert_panels
-from evolve.fitting.features import FeatureGenes
+from evolve.fitting.calibration import calibrate
+from evolve.fitting.explanation import effect_figures, explain
+from evolve.fitting.features import FeatureGenes, input_features
+from evolve.fitting.links import LinkKind, likeliest_link, possible_links
 from evolve.fitting.refit import Refitter
-from evolve.fitting.splits import saturation
+from evolve.fitting.splits import Spans, saturation
 from evolve.fitting.task import Task
 from evolve.fitting.training import Design, DesignTrainer
 from evolve.ga.dependent_genes import UpTo
-from evolve.ga.genes import Float, Gene
+from evolve.ga.genes import Choice, Float, Gene
 from evolve.networks.model import Model
 from evolve.networks.wavelet.ensemble import Ensemble
+from evolve.networks.wavelet.gauss_newton import TrainingState
 from evolve.networks.wavelet.initialization import Initialization
 from evolve.networks.wavelet.network import Structure
 
@@ -36,6 +41,7 @@ PARAMETERS_PER_VALUE = 2  # at most, in one network, for each target value that 
 MOST_FEATURES, MOST_MODULES, WAVELETS_PER_FEATURE = 200, 12, 24
 # Below this share of the target's spread, errors are alike, and the smaller model wins.
 EXACT = 1e-7
+STEPS_PER_FOLD = 3  # times that a training is scored, so that a poor design can be stopped
 # The first designs to try, from 0 to 1 along each gene's range. Any other gene is at the middle.
 STARTS: list[dict[str, float]] = [
     {"modules": 0, "units": 0, "inputs": 1, "compress": 0, "picked_lags": 0.8, "horizon": 0},
@@ -47,14 +53,25 @@ STARTS: list[dict[str, float]] = [
 ]
 
 
+class Progress(NamedTuple):
+    """A design's cross-validation so far."""
+
+    value: float  # to be minimised
+    error: float  # the validation RMSE
+    states: list[TrainingState]  # of each fold
+
+
 class FitResult(NamedTuple):
     model: Model
     metrics: dict[str, float]
     figures: Figures
     notes: dict[str, str]
+    effects: list[Effect]
 
 
-def prepare_learner(task: Task, cap: int, epochs: int, parsimony: float) -> "Learner":
+def prepare_learner(
+    task: Task, cap: int, epochs: int, parsimony: float, with_links: bool
+) -> "Learner":
     """Study the data: its limits, and which features matter. That may train a pilot network."""
     dataset, targets = task.dataset, len(task.dataset.target_names)
     for name, limits in zip(dataset.target_names, saturation(dataset.whole).T, strict=True):
@@ -68,13 +85,15 @@ def prepare_learner(task: Task, cap: int, epochs: int, parsimony: float) -> "Lea
     network_cap = min(cap, max(min(share, supported), 4 * least))
     feature_genes = task.feature_genes(min(MOST_FEATURES, network_cap // targets - 1))
     output_limits = task.data.limits(task.splits.training)
-    return Learner(task, feature_genes, output_limits, cap, network_cap, epochs, parsimony)
+    links = possible_links(*range_of(dataset.whole.d))[: None if with_links else 1]
+    return Learner(task, feature_genes, links, output_limits, cap, network_cap, epochs, parsimony)
 
 
 @dataclass(frozen=True)
 class Learner:
     task: Task
     feature_genes: FeatureGenes
+    links: list[LinkKind]  # that a design may choose from
     limits: Floats | None  # where the scaled targets saturate
     cap: int  # parameters in the model
     network_cap: int  # parameters in each of its networks
@@ -83,6 +102,7 @@ class Learner:
 
     def genes(self) -> dict[str, Gene]:
         """Their ranges keep a network within `network_cap`."""
+        names = [link or "none" for link in self.links]
         return {
             **self.feature_genes.genes(),
             "modules": UpTo(1, self._most_modules),
@@ -91,7 +111,18 @@ class Learner:
             "dilation": Float(*self.task.dilation_range, log=True),
             "sparsity": Float(0, 1),
             "sharpness": Float(0.5, 30, log=True),
+            **({"link": Choice(names, ordered=True)} if len(names) > 1 else {}),
         }
+
+    def starts(self) -> list[dict[str, float]]:
+        """Half have the link that suits a plane best, and the others a weaker one."""
+        if len(self.links) == 1:
+            return STARTS
+        data, spans = self.task.data, self.task.splits.searched
+        x = data.patterns(input_features(self.task.dataset), spans)[0]
+        best = likeliest_link(self.links, x, data, spans)
+        places = cycle([best, 0, max(best - 1, 1), best, max(best - 1, 0), best])
+        return [start | {"link": (next(places) + 0.5) / len(self.links)} for start in STARTS]
 
     def design(self, values: Mapping[str, Any], seed: Sequence[int]) -> Design:
         features, targets = self.feature_genes.features(values), self._targets
@@ -99,54 +130,98 @@ class Learner:
             values["modules"], values["units"], len(features), targets, self.limits
         )
         start = Initialization(values["dilation"], values["sparsity"], values["sharpness"])
-        return Design(features, structure, start, values["penalty"], values.get("horizon", 1), seed)
+        link = None if values.get("link") == "none" else values.get("link")
+        return Design(
+            features, structure, start, values["penalty"], values.get("horizon", 1), seed, link
+        )
 
-    def score(self, design: Design) -> tuple[float, float]:
-        """Cross-validate a design. Returns the value to minimise, and the validation RMSE."""
+    def cross_validate(self, design: Design) -> Iterator[Progress]:
+        """A few times in each fold, an estimate of the design's score. The last is the score."""
         task, trainer = self.task, self._trainer(design)
-        trained = [
-            (Ensemble((trainer.train(fold.train, self.epochs),)), fold.train)
-            for fold in task.splits.folds
-        ]
+        trained: list[tuple[Ensemble, Spans]] = []
+        states: list[TrainingState] = []
+        scores: list[tuple[float, float]] = []
+        for fold in task.splits.folds:
+            state = trainer.start(fold.train)
+            steps = trainer.steps(fold.train, state, self.epochs)
+            for part in range(1, STEPS_PER_FOLD + 1):
+                while state.steps < part * self.epochs / STEPS_PER_FOLD and (
+                    later := next(steps, None)
+                ):
+                    state = later
+                ensemble = Ensemble((trainer.member(state),))
+                if part == STEPS_PER_FOLD and fold is task.splits.folds[-1]:
+                    break
+                error = task.error([(ensemble, fold.validation)])
+                latest = task.score(error, [(ensemble, fold.train)]), error
+                score, error = np.sqrt(
+                    np.mean(np.minimum([*scores, latest], self._worst) ** 2, axis=0)
+                )
+                yield self._progress(design, score, error, [])
+            trained.append((ensemble, fold.train))
+            states.append(state)
+            scores.append(latest)
         error = task.validation_error([ensemble for ensemble, _ in trained])
-        # A free run may blow up. That is a poor score, and not a failed evaluation.
-        worst = 1e6 * task.data.spread
-        score = min(task.score(error, trained), worst)
-        return self._charge_for_size(score, design.structure.parameters), min(error, worst)
+        yield self._progress(design, task.score(error, trained), error, states)
+
+    def _progress(
+        self, design: Design, score: float, error: float, states: list[TrainingState]
+    ) -> Progress:
+        value = self._charge_for_size(min(score, self._worst), design.structure.parameters)
+        return Progress(value, min(float(error), self._worst), states)
+
+    @property
+    def _worst(self) -> float:
+        """A free run may blow up. That is a poor score, and not a failed evaluation."""
+        return 1e6 * self.task.data.spread
 
     def fit(
-        self, designs: Sequence[Design], checkpoints: Checkpoints, missing: tuple[str, ...]
+        self,
+        designs: Sequence[tuple[Design, Sequence[TrainingState]]],
+        checkpoints: Checkpoints,
+        missing: tuple[str, ...],
     ) -> FitResult:
         """Make a model of the best designs, the best first. It keeps the codes for `missing`.
+
+        Each design comes with its folds' final states, if the search has kept them.
 
         The metrics are those of a model that has not seen the test rows. The model that is
         returned has been refitted on those too.
         """
         task, dataset, splits = self.task, self.task.dataset, self.task.splits
         refitter = Refitter(task, self.epochs, checkpoints)
-        finalists = [refitter.finalist(str(i), self._trainer(d)) for i, d in enumerate(designs)]
+        finalists = [
+            refitter.finalist(str(i), self._trainer(design), known)
+            for i, (design, known) in enumerate(designs)
+        ]
         spans = [splits.training]
         if splits.test and not dataset.is_signal:
             spans.append(range(splits.training.start, splits.test.stop))
-        error, ensembles = task.select_ensembles(
+        error, ensembles, by_fold = task.select_ensembles(
             refitter, finalists, spans, self.cap, self._charge_for_size
         )
         data, rows = task.data, task.model_rows
         tested, saved = (
-            Model(
-                data.inputs, data.targets, ensemble, range_of(rows), missing, **dataset.conventions
-            )
-            for ensemble in (ensembles[0], ensembles[-1])
+            Model(data.inputs, data.targets, own, range_of(rows), missing, **task.model_settings)
+            for own in (ensembles[0], ensembles[-1])
         )
+        held_out = [*zip(by_fold, (fold.validation for fold in splits.folds), strict=True)]
+        held_out += [(ensembles[0], splits.test)] * bool(splits.test)
         with np.errstate(all="ignore"):
             assessment = task.assess(tested)
             metrics = {"validation_rmse": error, **assessment.metrics()}
             metrics["parameters"] = saved.network.parameters
-            figures = assessment.figures() | {"experts": expert_panels(saved, rows)}
+            unseen = [task.unseen(ensemble, span) for ensemble, span in held_out]
+            intervals = calibrate(data, saved.features, unseen, not dataset.input_names)
+            effects = explain(saved, task.explained_rows)
+            figures = effect_figures(effects, bool(saved.memory)) | assessment.figures()
+            figures["experts"] = expert_panels(saved, rows)
         finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
         if "train_rmse" not in finite or (splits.test and "test_rmse" not in finite):
             raise RunFailed("The model's free run blows up. Try a new run with another --seed.")
-        return FitResult(saved, finite, figures, assessment.notes(finite))
+        return FitResult(
+            replace(saved, intervals=intervals), finite, figures, assessment.notes(finite), effects
+        )
 
     @property
     def _targets(self) -> int:

@@ -33,19 +33,22 @@ class Matched:
 
     model: Model
     table: Table
+    has_targets: bool = False
     notes: list[str] = field(default_factory=list)  # on whatever is doubtful
 
     @classmethod
-    def read(cls, model: Model, path: Path, reading: Reading) -> Self:
+    def read(cls, model: Model, path: Path, reading: Reading, has_targets: bool = False) -> Self:
         missing = [*model.missing, *reading.missing]
         categories = {text.casefold() for own in model.categories.values() for text in own}
         table = read_table(path, replace(reading, missing=missing, categories=categories))
-        return cls(model, table, list(table.notes))
+        return cls(model, table, has_targets, list(table.notes))
 
     def predict(self, request: Request) -> Floats:
         """A row for each of the file's, the empty ones too."""
         model, table = self.model, self.table
-        outputs = np.full((table.rows + len(table.empty.after), len(model.targets.names)), np.nan)
+        request.check(model)
+        width = len(model.targets.names) * (3 if request.interval else 1)
+        outputs = np.full((table.rows + len(table.empty.after) + request.ahead, width), np.nan)
         if not model.memory:
             outputs[self.places] = request.run(model, self.rows)
             self._note_doubts(self.rows)
@@ -58,8 +61,11 @@ class Matched:
             len(model.inputs.names),
         )
         records, seen = self._records(), []
+        last = next((own for own in records if own[-1] == table.rows - 1), records[-1])
         for record in records:
-            places = self._places_of(record, len(outputs))
+            places = self._places_of(record)
+            if record is last:
+                places = np.r_[places, self.places[-1] + 1 : len(outputs)]
             rows = padded[np.r_[record, [GAP] * (len(places) - len(record))].astype(np.intp)]
             try:
                 predicted = request.run(model, rows)
@@ -71,7 +77,11 @@ class Matched:
                 )
                 continue
             outputs[places[places != GAP]] = predicted[places != GAP]
-            seen.append(np.hstack([rows[:, :inputs], predicted]) if request.simulate else rows)
+            seen.append(
+                np.hstack([rows[:, :inputs], predicted])[:, : rows.shape[1]]
+                if request.simulate
+                else rows
+            )
         if not seen:
             raise ModelError(self.notes[-1])
         self._note_doubts(np.vstack(seen))
@@ -100,18 +110,35 @@ class Matched:
                 )
         return rows
 
+    def actual(self) -> Floats:
+        """The measured targets, with a row for each prediction."""
+        model, table = self.model, self.table
+        names = (*model.inputs.names, *model.targets.names)
+        actual = np.full((table.rows + len(table.empty.after), len(model.targets.names)), np.nan)
+        for o, name in enumerate(model.targets.names):
+            column = self._column(name, len(names) - len(model.targets.names) + o, len(names))
+            actual[self.places, o] = self.numbers(name, column)
+        return actual
+
     def numbers(self, name: str, column: Column) -> Floats:
         check_unit(column, self.model.units.get(name, ""), self.table.source, AS_FITTED)
         return self.table.numbers(column)
 
     @cached_property
     def _columns(self) -> dict[int, Column]:
-        """Those that the model reads, found by name, or by place if the table has no header."""
-        table, names = self.table, self.model.columns
-        is_bare = not table.has_header and len(table.columns) == len(names)
-        with suppress(TableError):
-            return {place: table.column(names[place]) for place in self.model.used}
-        return {i: table.columns[i] if is_bare else table.column(names[i]) for i in self.model.used}
+        """Those that the model reads."""
+        model = self.model
+        width = len(model.inputs.names + model.targets.names if self.has_targets else model.columns)
+        return {place: self._column(model.columns[place], place, width) for place in model.used}
+
+    def _column(self, name: str, place: int, width: int) -> Column:
+        """By name, or by place if the table has no header, and the `width` that is expected."""
+        try:
+            return self.table.column(name)
+        except TableError:
+            if self.table.has_header or len(self.table.columns) != width:
+                raise
+            return self.table.columns[place]
 
     def _codes(self, name: str, column: Column) -> Floats:
         categories, (texts, places) = self.model.categories[name], column.distinct
@@ -143,14 +170,13 @@ class Matched:
         self.notes += found.notes + check_step(found.step, model.step, table.source, AS_FITTED)
         return found.rows
 
-    def _places_of(self, record: Indices, count: int) -> Indices:
-        """Where each step's prediction goes. Empty rows stand for the gaps, and for later steps."""
+    def _places_of(self, record: Indices) -> Indices:
+        """Where each step's prediction goes. Empty rows stand for the gaps."""
         steps = np.arange(len(record))
         last = np.maximum.accumulate(np.where(record == GAP, 0, steps))  # the step with a row
         places = self.places[record[last]] + steps - last
-        places[places >= np.r_[self.places, count][record[last] + 1]] = GAP
-        is_last = record[-1] == self.table.rows - 1
-        return np.r_[places, np.arange(places[-1] + 1, count if is_last else 0)]
+        following = self.places[np.minimum(record[last] + 1, self.table.rows - 1)]
+        return np.where((record == GAP) & (places >= following), GAP, places)
 
     def _note_doubts(self, rows: Floats) -> None:
         model = self.model
@@ -167,6 +193,7 @@ class Matched:
         reads = f"The model reads {self.model.memory} rows back"
         if records > 1:
             self.notes.append(f"Each of the {records:,} records starts afresh.")
+            self.notes += ["Only the last is forecast ahead."] * bool(request.ahead)
         if not request.simulate:
             self.notes.append(f"{reads}, so as many get no prediction.")
         elif request.warmup is not None and request.warmup < self.model.memory:

@@ -13,6 +13,7 @@ from evolve.networks.wavelet.ensemble import Ensemble, Member
 from evolve.networks.wavelet.gauss_newton import TrainingState
 
 REFIT_WORK, FEWEST_REFIT_STEPS = 3e11, 8  # with many rows, a network converges in fewer steps
+FRESH_EPOCHS = 5  # quarters of those that score a design
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,14 @@ class Refitter:
     epochs: int
     checkpoints: Checkpoints
 
-    def finalist(self, name: str, trainer: DesignTrainer) -> Finalist:
-        """Train a design on each fold, just as the search did."""
+    def finalist(
+        self, name: str, trainer: DesignTrainer, known: Sequence[TrainingState]
+    ) -> Finalist:
+        """Train a design on each fold just as the search did, unless that is `known` already."""
+        if known:
+            return [
+                TrainedNetwork(f"{name} fold {i}", trainer, state) for i, state in enumerate(known)
+            ]
         return [
             self._train(f"{name} fold {number}", trainer, fold.train, None, self.epochs)
             for number, fold in enumerate(self.task.splits.folds)
@@ -62,13 +69,25 @@ class Refitter:
 
         last, refits = min(finalist, key=searched_error), []
         for span in spans:
-            trainer = last.trainer.with_limits_of(span)
+            trainer = last.trainer.with_limits(self.task.data.limits(span))
             affordable = max(REFIT_WORK // trainer.design.work([span]), FEWEST_REFIT_STEPS)
             start = TrainingState(last.state.vector, self.epochs, freedom=last.state.freedom)
             until = self.epochs + int(min(self.epochs, affordable))
             last = self._train(f"{last.checkpoint} on {len(span)}", trainer, [span], start, until)
             refits.append(last)
         return refits
+
+    def afresh(self, finalist: Finalist, spans: Spans, seed: int) -> list[TrainedNetwork]:
+        """Train the design on each span from a new start, which luck on the folds did not pick."""
+        trainer, networks = finalist[0].trainer, []
+        trainer = replace(
+            trainer, design=trainer.design._replace(seed=[*trainer.design.seed, seed])
+        )
+        for span in spans:
+            name = f"{finalist[0].checkpoint} from {seed} on {len(span)}"
+            own = trainer.with_limits(self.task.data.limits(span))
+            networks.append(self._train(name, own, [span], None, FRESH_EPOCHS * self.epochs // 4))
+        return networks
 
     def backfit(
         self, networks: Sequence[TrainedNetwork], spans: Spans, steps: int
@@ -77,7 +96,10 @@ class Refitter:
         networks = list(networks)
         for place, own in enumerate(networks):
             others = [other.member for other in networks if other is not own]
-            trainer, start = own.trainer.on_residuals(others, spans), own.state._replace(stalls=0)
+            trainer, start = (
+                own.trainer.on_residuals(own.member, others, spans),
+                own.state._replace(stalls=0),
+            )
             further = self._train(f"{own.checkpoint}+", trainer, spans, start, start.steps + steps)
             networks[place] = replace(further, trainer=own.trainer)
         return networks

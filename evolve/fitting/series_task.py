@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from evolve.data.dataset import Dataset, Samples
 from evolve.errors import InputError
 from evolve.figures import Panel, series
 from evolve.fitting.assessment import Assessment, rmse
+from evolve.fitting.calibration import MOST_ERRORS, Unseen
 from evolve.fitting.features import LagGenes, input_features, rank_linearly
+from evolve.fitting.predictor import usual_horizon
 from evolve.fitting.refit import Finalist, Refitter, ensemble_of, size_of
-from evolve.fitting.splits import ScaledData, Spans, split_rows
-from evolve.fitting.task import SizeCharge, Task
+from evolve.fitting.splits import Predictive, ScaledData, Spans, split_rows
+from evolve.fitting.task import Ensembles, SizeCharge, Task
 from evolve.networks.model import Model
 from evolve.networks.wavelet.ensemble import Ensemble, Feature, Member, fill_gaps
 from evolve.networks.wavelet.initialization import linear_fit
@@ -22,7 +25,7 @@ from evolve.networks.wavelet.network import Structure
 
 USUAL_MAX_LAG, LONGEST_SEASON = 48, 400
 LEAST_SEASONAL, SEASON_ROWS = 0.5, 20_000  # an autocorrelation, and the rows that it is taken from
-DRIVEN_HORIZON, FORECAST_HORIZON = 1000, 10  # with inputs, and with none
+LONGEST_FORECAST = 64  # rows for which intervals and stability are checked, at least
 MOST_CANDIDATE_LAGS, MOST_PICKED_LAGS = 3000, 16
 FEWEST_FINALISTS, MOST_FINALISTS = 7, 60
 REFITTED_VALUES = 300_000  # target values, over all the finalists
@@ -49,7 +52,7 @@ def series_task(dataset: Dataset, max_lag: int | None, horizon: int | None) -> "
             f"problem.max_lag: {lengths.max()} training rows in a record allow "
             f"{lengths.max() // 2} at most."
         )
-    horizon = horizon or (DRIVEN_HORIZON if dataset.input_names else FORECAST_HORIZON)
+    horizon = horizon or usual_horizon(bool(dataset.input_names))
     data = ScaledData.of(dataset, max_lag)
     splits = split_rows(dataset, data)
     if splits.test and not data.count([splits.test]):
@@ -97,6 +100,14 @@ class SeriesTask(Task):
     def model_rows(self) -> Floats:
         return np.hstack(self.dataset.whole)
 
+    @property
+    def explained_rows(self) -> Floats:
+        return max(np.split(self.model_rows, self.dataset.records[1:]), key=len)
+
+    @property
+    def model_settings(self) -> dict[str, Any]:
+        return {**super().model_settings, "horizon": self.horizon}
+
     def feature_genes(self, most: int) -> LagGenes:
         data, inputs = self.data, input_features(self.dataset)
         outputs = [Feature(len(data.inputs.names) + o) for o in range(data.d.shape[1])]
@@ -107,7 +118,8 @@ class SeriesTask(Task):
         picked = rank_linearly(candidates, data, self.splits.searched, MOST_PICKED_LAGS)
         return LagGenes(inputs, outputs, picked, data.max_lag, self.horizon, most)
 
-    def predict(self, ensemble: Ensemble, span: range) -> Floats:
+    def predict(self, ensemble: Predictive, span: range) -> Floats:
+        assert isinstance(ensemble, Ensemble)
         return _free_runs(ensemble, self.data, span, self.horizon)
 
     def score(self, validation_error: float, trained: Sequence[tuple[Ensemble, Spans]]) -> float:
@@ -130,7 +142,7 @@ class SeriesTask(Task):
         spans: Spans,
         cap: int,
         charge: SizeCharge,
-    ) -> tuple[float, list[Ensemble]]:
+    ) -> Ensembles:
         """Take many of the best: free runs vary widely, and a trimmed mean drops the outliers."""
         refits = [refitter.refit(finalist, spans) for finalist in finalists]
         errors = [refitter.validation_error([finalist]) for finalist in finalists]
@@ -153,7 +165,20 @@ class SeriesTask(Task):
         ensembles = [
             ensemble_of([refits[i][s] for i in members]) for s, members in enumerate(chosen)
         ]
-        return refitter.validation_error([finalists[i] for i in chosen[0]]), ensembles
+        by_fold = [ensemble_of(own) for own in zip(*(finalists[i] for i in chosen[0]), strict=True)]
+        return Ensembles(self.validation_error(by_fold), ensembles, by_fold)
+
+    def unseen(self, ensemble: Predictive, span: range) -> Unseen:
+        """From free runs of several lengths, since a long one has few rows with a short lead."""
+        assert isinstance(ensemble, Ensemble)
+        span, parts = span[:MOST_ERRORS], []
+        longest = min(max(self.horizon, LONGEST_FORECAST), len(span))
+        for horizon in sorted({min(4**power, longest) for power in range(8)}):
+            for late in sorted({0, horizon // 3, 2 * horizon // 3}):
+                own = span[late:]
+                outputs = _free_runs(ensemble, self.data, own, horizon)
+                parts.append((np.array(own), outputs, self.data.ages(own, horizon) + 1))
+        return Unseen(*map(np.concatenate, zip(*parts, strict=True)))
 
     def assess(self, model: Model) -> Assessment:
         assert isinstance(model.network, Ensemble)
@@ -167,15 +192,15 @@ class SeriesTask(Task):
         return SeriesAssessment(model, dataset, np.vstack([warmup, on_train]), on_test, self)
 
     def _is_unstable(self, model: Ensemble) -> bool:
-        """Whether it runs away when the measured inputs are played backwards, and amplified."""
+        """Whether it runs away on a long run, with any inputs played backwards, and amplified."""
         data, categories = self.data, self.dataset.categories
         numeric = [i for i, name in enumerate(data.inputs.names) if name not in categories]
-        if not numeric:
-            return False
         span = self.splits.training[:STRESS_ROWS]
         rows = data.rows[: span.stop].copy()
         rows[span.start :, numeric] = STRESS * rows[span.start :, numeric][::-1]
-        outputs = _free_runs(model, replace(data, rows=rows), span, self.horizon)
+        outputs = _free_runs(
+            model, replace(data, rows=rows), span, max(self.horizon, LONGEST_FORECAST)
+        )
         furthest = np.nanmax(abs(data.d[: self.splits.training.stop]))
         return not (abs(outputs) < furthest + LEEWAY).all()
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -11,14 +11,14 @@ from evolve.arrays import Flags, Floats, Indices
 from evolve.data.dataset import PARTS, Dataset, Samples, is_complete
 from evolve.errors import InputError
 from evolve.networks.model import Scaling
-from evolve.networks.wavelet.ensemble import Ensemble, Feature, fill_gaps, read_features
+from evolve.networks.wavelet.ensemble import Feature, fill_gaps, read_features
 from evolve.networks.wavelet.network import NO_LIMIT
 
 if TYPE_CHECKING:
     from evolve.networks.wavelet.free_run import Feedback
 
 SEARCH_VALUES = 5000  # the most target values that the search looks at
-TRAINED_VALUES = 6000  # that one evaluation trains on, which sets how many folds it takes
+TRAINED_VALUES = 2400  # that one evaluation trains on, which sets how many folds it takes
 BLOCK_VALUES = 500  # target values whose Jacobian is held at once
 # A target saturates if its extreme value fills this many rows, and this share of them,
 LEAST_ROWS, LEAST_SHARE = 8, 0.01
@@ -26,6 +26,12 @@ NEIGHBOURS, PILE = 5, 4  # and is PILE times as frequent as each of the next NEI
 LEAST_PUSH = 0.1  # the inputs must also vary there, by this share of their usual effect
 
 Spans = Sequence[range]
+
+
+class Predictive(Protocol):
+    """An ensemble, or whatever else gives the scaled targets for some of `ScaledData.rows`."""
+
+    def predict(self, rows: Floats) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class ScaledData:
     is_gap: Flags  # by row and target: whether it is unknown
     max_lag: int  # this many rows at the start of each record are only read, never predicted
     origins: Indices  # for each row, the first that is predicted in its record
+    weights: Floats | None  # of a table's rows
 
     @classmethod
     def of(cls, dataset: Dataset, max_lag: int = 0) -> Self:
@@ -50,7 +57,7 @@ class ScaledData:
         rows, is_gap = fill_gaps(np.hstack([inputs.apply(whole.x), d])), np.isnan(d)
         origins = np.repeat(dataset.records, np.diff([*dataset.records, len(d)])) + max_lag
         d[np.arange(len(d)) < origins] = np.nan
-        return cls(inputs, targets, rows, d, is_gap, max_lag, origins)
+        return cls(inputs, targets, rows, d, is_gap, max_lag, origins, dataset.weights)
 
     @property
     def spread(self) -> float:
@@ -60,6 +67,11 @@ class ScaledData:
     def count(self, spans: Spans) -> int:
         """How many target values are known in these rows."""
         return sum(int(np.isfinite(self.d[span.start : span.stop]).sum()) for span in spans)
+
+    def weights_in(self, spans: Spans) -> Floats | None:
+        if self.weights is None:
+            return None
+        return np.concatenate([self.weights[span.start : span.stop] for span in spans])
 
     def limits(self, span: range) -> Floats | None:
         """Where the targets saturate in these rows, if any does."""
@@ -89,7 +101,7 @@ class ScaledData:
         is_known = ~np.isnan(d).any(axis=0)
         return x[:, is_known], d[:, is_known]
 
-    def predict(self, ensemble: Ensemble, span: range) -> Floats:
+    def predict(self, ensemble: Predictive, span: range) -> Floats:
         """Each row on its own, for an ensemble that reads no lags."""
         blocks = np.array_split(self.rows[span.start : span.stop], 1 + len(span) // BLOCK_VALUES)
         return np.vstack([ensemble.predict(block) for block in blocks])

@@ -4,15 +4,16 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from evolve.arrays import Floats
 from evolve.data.dataset import Dataset
 from evolve.fitting.assessment import Assessment, rmse
+from evolve.fitting.calibration import Unseen
 from evolve.fitting.features import FeatureGenes
-from evolve.fitting.splits import ScaledData, Spans, Splits
+from evolve.fitting.splits import Predictive, ScaledData, Spans, Splits
 from evolve.networks.model import Model
 from evolve.networks.wavelet.ensemble import Ensemble
 
@@ -20,6 +21,14 @@ if TYPE_CHECKING:
     from evolve.fitting.refit import Finalist, Refitter
 
 SizeCharge = Callable[[float, int], float]  # raises an error for a number of parameters
+
+
+class Ensembles(NamedTuple):
+    """What was made of the finalists."""
+
+    validation_error: float
+    refitted: list[Ensemble]  # on each span of rows that was asked for
+    by_fold: Sequence[Predictive]  # the same, as trained on each fold
 
 
 @dataclass(frozen=True)
@@ -43,12 +52,21 @@ class Task(ABC):
     def model_rows(self) -> Floats:
         """The whole dataset as a model takes it, with a column for each of `Model.columns`."""
 
+    @property
+    def explained_rows(self) -> Floats:
+        """Those of `model_rows` on which the inputs' effects are measured."""
+        return self.model_rows
+
+    @property
+    def model_settings(self) -> dict[str, Any]:
+        return self.dataset.conventions
+
     @abstractmethod
     def feature_genes(self, most: int) -> FeatureGenes:
         """Study the searched rows, and offer up to `most` features to each network."""
 
     @abstractmethod
-    def predict(self, ensemble: Ensemble, span: range) -> Floats:
+    def predict(self, ensemble: Predictive, span: range) -> Floats:
         """The scaled targets of these rows, predicted as the model will be judged."""
 
     @abstractmethod
@@ -63,13 +81,17 @@ class Task(ABC):
         spans: Spans,
         cap: int,
         charge: SizeCharge,
-    ) -> tuple[float, list[Ensemble]]:
-        """The validation error, and an ensemble of up to `cap` parameters refitted on each span."""
+    ) -> Ensembles:
+        """Each of up to `cap` parameters."""
+
+    @abstractmethod
+    def unseen(self, ensemble: Predictive, span: range) -> Unseen:
+        """Its predictions for rows that it was not trained on, to calibrate intervals with."""
 
     @abstractmethod
     def assess(self, model: Model) -> Assessment: ...
 
-    def error(self, cases: Sequence[tuple[Ensemble, range]]) -> float:
+    def error(self, cases: Sequence[tuple[Predictive, range]]) -> float:
         """The RMSE of each ensemble on its rows, pooled, in the data's units.
 
         Several targets count alike, each relative to its own spread.
@@ -77,9 +99,10 @@ class Task(ABC):
         with np.errstate(all="ignore"):
             predicted = np.vstack([self.predict(ensemble, span) for ensemble, span in cases])
             actual = np.vstack([self.data.d[span.start : span.stop] for _, span in cases])
-            error = rmse(predicted, actual) * self.data.spread
+            weights = self.data.weights_in([span for _, span in cases])
+            error = rmse(predicted, actual, weights) * self.data.spread
         return error if math.isfinite(error) else math.inf
 
-    def validation_error(self, by_fold: Sequence[Ensemble]) -> float:
+    def validation_error(self, by_fold: Sequence[Predictive]) -> float:
         pairs = zip(by_fold, self.splits.folds, strict=True)
         return self.error([(ensemble, fold.validation) for ensemble, fold in pairs])

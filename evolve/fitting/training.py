@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from evolve.arrays import Floats
+from evolve.fitting.links import LinkedTargets, LinkKind
 from evolve.fitting.splits import BLOCK_VALUES, ScaledData, Spans
 from evolve.networks.wavelet.ensemble import Ensemble, Feature, Member
 from evolve.networks.wavelet.gauss_newton import (
@@ -22,10 +22,10 @@ from evolve.networks.wavelet.gauss_newton import (
 from evolve.networks.wavelet.initialization import (
     Initialization,
     first_vector,
-    linear_fit,
     prior_for,
+    shrunken_fit,
 )
-from evolve.networks.wavelet.network import Structure
+from evolve.networks.wavelet.network import NO_LIMIT, Structure
 
 INITIALIZING_ROWS = 2000  # the first wavelets are chosen on a sample of at most this many rows
 # Up to this many multiplications for each step, float64 costs little, and fits clean data closer.
@@ -41,6 +41,7 @@ class Design(NamedTuple):
     penalty: float
     horizon: int  # of the free runs that it is trained on; 1 predicts each row on its own
     seed: Sequence[int]  # of the initialization
+    link: LinkKind = None
 
     def work(self, spans: Spans) -> int:
         """Roughly, the multiplications in one step on these rows."""
@@ -56,27 +57,39 @@ class DesignTrainer:
     whitening: Whitening
     dtype: type[Any]
     warmup_steps: int  # taken one row ahead, since a free run from a poor start leads nowhere
+    linked: LinkedTargets | None
+    d: Floats  # what the network should output, for each row of the data
 
     @classmethod
     def of(cls, design: Design, data: ScaledData, searched: Spans, epochs: int) -> Self:
         """The `searched` rows fix the whitening, so that weights carry over to any other rows."""
         whitening = Whitening.of(design.features, data.patterns(design.features, searched)[0])
         dtype = np.float64 if design.work(searched) < DOUBLE_WORK else np.float32
-        return cls(design, data, whitening, dtype, epochs // 3 if design.horizon > 1 else 0)
+        warmup_steps = epochs // 3 if design.horizon > 1 else 0
+        linked = LinkedTargets.of(design.link, data, searched) if design.link else None
+        d = linked.apply(data.d) if linked else data.d
+        trainer = cls(design, data, whitening, dtype, warmup_steps, linked, d)
+        return trainer.with_limits(design.structure.limits)
 
-    def with_limits_of(self, span: range) -> Self:
-        """A trainer whose network saturates where the targets do in these rows."""
-        structure = replace(self.design.structure, limits=self.data.limits(span))
+    def with_limits(self, limits: Floats | None) -> Self:
+        """A trainer whose network saturates at these scaled targets."""
+        if limits is not None and self.linked:
+            limits = np.where(abs(limits) < NO_LIMIT, self.linked.apply(limits), limits)
+        structure = replace(self.design.structure, limits=limits)
         return replace(self, design=self.design._replace(structure=structure))
 
-    def on_residuals(self, others: Sequence[Member], spans: Spans) -> Self:
-        """A trainer towards the outputs that would make the mean with the `others` exact."""
-        count = len(others) + 1
-        d = count * self.data.d
-        for other, span in product(others, spans):
-            d[span.start : span.stop] -= self.data.predict(Ensemble((other,)), span)
-        design = self.design._replace(penalty=self.design.penalty / count)
-        return replace(self, design=design, data=replace(self.data, d=d))
+    def on_residuals(self, own: Member, others: Sequence[Member], spans: Spans) -> Self:
+        """A trainer towards the outputs that would make the mean with the `others` exact.
+
+        Through a link, that holds to first order.
+        """
+        count, d = len(others) + 1, self.d.copy()
+        through = self.linked.apply if self.linked else np.asarray
+        for span in spans:
+            ours, whole = (self.data.predict(Ensemble(m), span) for m in ((own,), (own, *others)))
+            rows = slice(span.start, span.stop)
+            d[rows] = through(ours) + count * (d[rows] - through(whole))
+        return replace(self, design=self.design._replace(penalty=self.design.penalty / count), d=d)
 
     def start(self, spans: Spans) -> TrainingState:
         design, (x, d) = self.design, self._whitened_patterns(spans)
@@ -106,23 +119,32 @@ class DesignTrainer:
         return self.member(last)
 
     def member(self, state: TrainingState) -> Member:
-        return self.whitening.member(self.design.structure.network(state.vector))
+        member = self.whitening.member(self.design.structure.network(state.vector))
+        return self.linked.member(member) if self.linked else member
+
+    def patterns(self, spans: Spans) -> tuple[Floats, Floats]:
+        return replace(self.data, d=self.d).patterns(self.design.features, spans)
 
     def _whitened_patterns(self, spans: Spans) -> tuple[Floats, Floats]:
-        x, d = self.data.patterns(self.design.features, spans)
+        x, d = self.patterns(spans)
         return self.whitening.apply(x), d
 
     def _prior(self, x: Floats, d: Floats) -> Prior:
         design = self.design
-        return prior_for(design.structure, design.initialization, design.penalty, linear_fit(x, d))
+        return prior_for(
+            design.structure, design.initialization, design.penalty, shrunken_fit(x, d)
+        )
 
     def _row_blocks(self, spans: Spans) -> list[RowBlock]:
-        x, d = self.data.patterns(self.design.features, spans)
-        count = math.ceil(d.shape[1] / max(BLOCK_VALUES // len(d), 1))
-        return [
-            RowBlock(self.whitening.apply(x).astype(self.dtype), d.astype(self.dtype, order="C"))
-            for x, d in zip(np.array_split(x, count, 1), np.array_split(d, count, 1), strict=True)
-        ]
+        (x, d), weights = self.patterns(spans), self.data.weights_in(spans)
+        size, blocks = max(BLOCK_VALUES // len(d), 1), []
+        for rows in np.array_split(np.arange(d.shape[1]), math.ceil(d.shape[1] / size)):
+            own_x, own_d = self.whitening.apply(x[:, rows]), d[:, rows]
+            roots = None if weights is None else np.sqrt(weights[rows]).astype(self.dtype)
+            blocks.append(
+                RowBlock(own_x.astype(self.dtype), own_d.astype(self.dtype, order="C"), roots)
+            )
+        return blocks
 
     def _free_run_blocks(self, spans: Spans) -> list[FreeRunBlock]:
         data, features, horizon = self.data, self.design.features, self.design.horizon

@@ -12,16 +12,26 @@ import numpy as np
 
 from evolve.arrays import Floats, Indices
 
-# Log-normal priors, as means and deviations of the logarithms. The length scales' grows with the
-# number of genes, after Hvarfner, Hellsten and Nardi (2024).
-LENGTH_PRIOR = -0.75, 1.0
 WARP_PRIOR = 0.0, 0.75
-NOISE_PRIOR, DECLARED_NOISE_PRIOR = (-9.0, 3.0), (-2.0, 1.5)
-SIGNAL_PRIOR = 0.5, 1.5
 WARP_SHARE = 0.7  # the rest is linear, so that no part of a range is squeezed to nothing
 WARP_MARGIN = 0.005  # keeps features off 0 and 1, where a warp's slope can be infinite
 LEAST_NOISE = 1e-8  # of the values' variance; it keeps the kernel matrix positive definite
-FIRST_STEPS, LATER_STEPS = 15, 5  # of L-BFGS; later fits start from the last optimum
+LATER_STEPS = 5  # of L-BFGS, for a fit that starts from the last optimum
+
+
+class Priors(NamedTuple):
+    """Log-normal, as means and deviations of the logarithms.
+
+    The length scales' grows with the number of genes, after Hvarfner, Hellsten and Nardi (2024).
+    """
+
+    length: tuple[float, float] = -0.75, 1.0
+    noise: tuple[float, float] = -9.0, 3.0
+    signal: tuple[float, float] = 0.5, 1.5
+    steps: int = 15  # of L-BFGS, for a fit that starts from their means
+
+
+EXACT, NOISY = Priors(), Priors(noise=(-2.0, 1.5))  # for an objective's values
 
 
 class Kernel(NamedTuple):
@@ -35,12 +45,11 @@ class Kernel(NamedTuple):
     def genes(self) -> int:
         return int(self.owners[-1]) + 1
 
-    def priors(self, is_noisy: bool) -> Floats:
+    def priors(self, priors: Priors) -> Floats:
         """A row of means, and one of deviations."""
-        length = LENGTH_PRIOR[0] + math.log(self.genes) / 2, LENGTH_PRIOR[1]
-        noise = DECLARED_NOISE_PRIOR if is_noisy else NOISE_PRIOR
+        length = priors.length[0] + math.log(self.genes) / 2, priors.length[1]
         warps = [WARP_PRIOR] * (2 * len(self.warped))
-        return np.array([*[length] * self.genes, *warps, SIGNAL_PRIOR, noise]).T
+        return np.array([*[length] * self.genes, *warps, priors.signal, priors.noise]).T
 
     def points(self, features: Floats, parameters: Floats) -> Floats:
         """Warped by Kumaraswamy's distribution function, and in units of the length scales."""
@@ -77,14 +86,13 @@ class GaussianProcess:
 
     @classmethod
     def fit(
-        cls, features: Floats, kernel: Kernel, values: Floats, start: Floats | None, is_noisy: bool
+        cls, features: Floats, kernel: Kernel, values: Floats, start: Floats | None, priors: Priors
     ) -> Self:
         """`start` is an earlier `parameters`."""
         from scipy.optimize import minimize  # slow to import, and many searches never get here
 
-        deviation = float(values.std()) or 1.0
-        targets = (values - values.mean()) / deviation
-        means, spreads = kernel.priors(is_noisy)
+        targets = (values - values.mean()) / (values.std() or 1.0)
+        means, spreads = kernel.priors(priors)
 
         def cost(steps: Floats) -> tuple[float, Floats]:
             """In units of the priors' deviations, in which the problem is well scaled."""
@@ -95,14 +103,19 @@ class GaussianProcess:
 
         first = np.zeros(len(means)) if start is None else (start - means) / spreads
         options = {
-            "maxfun": FIRST_STEPS if start is None else LATER_STEPS,
+            "maxfun": priors.steps if start is None else LATER_STEPS,
             "maxls": 5,
             "ftol": 1e-4,
         }
         found = minimize(
             cost, first, jac=True, method="L-BFGS-B", bounds=[(-4, 4)] * len(first), options=options
         )
-        parameters = means + spreads * found.x
+        return cls.given(features, kernel, values, means + spreads * found.x)
+
+    @classmethod
+    def given(cls, features: Floats, kernel: Kernel, values: Floats, parameters: Floats) -> Self:
+        deviation = float(values.std()) or 1.0
+        targets = (values - values.mean()) / deviation
         points = kernel.points(features, parameters)
         inverse_factor = _inverse_factor(_covariance(points, points, parameters), parameters)
         weights = inverse_factor.T @ (inverse_factor @ targets)

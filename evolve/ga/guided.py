@@ -21,6 +21,8 @@ from evolve.arrays import Flags, Floats, Indices
 from evolve.ga.acquisition import Models, clipped, completed, constraint_columns, normalised
 from evolve.ga.branches import is_in_branch, neglected_branch
 from evolve.ga.gaussian_process import (
+    EXACT,
+    NOISY,
     GaussianProcess,
     Kernel,
 )
@@ -200,8 +202,9 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         if is_local:
             kernel = kernel._replace(warped=kernel.warped[:0])
         for index, (inputs, values) in enumerate(data):
+            priors = NOISY if self._spec.is_noisy else EXACT
             start = starts[index] if starts is not None and index < len(starts) else None
-            models.append(GaussianProcess.fit(inputs, kernel, values, start, self._spec.is_noisy))
+            models.append(GaussianProcess.fit(inputs, kernel, values, start, priors))
         objectives, is_feasible = models[: costs.shape[1]], scored.violations == 0
         if self._spec.is_noisy:  # the lowest value is mostly luck
             costs = objectives[0].predict(points)[0][:, None]

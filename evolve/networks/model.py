@@ -9,10 +9,11 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from evolve.arrays import Flags, Floats
+from evolve.arrays import Flags, Floats, Indices
 from evolve.networks import SavedFloats
+from evolve.networks.intervals import Intervals
 from evolve.networks.mlp.network import Mlp
-from evolve.networks.wavelet.ensemble import Ensemble, Feature, Member
+from evolve.networks.wavelet.ensemble import Ensemble, Feature, Member, fill_gaps
 from evolve.networks.wavelet.network import WaveletNetwork
 
 CHUNK_ROWS = 1024  # keeps a prediction's temporaries in the processor's cache
@@ -60,7 +61,7 @@ class ModelError(ValueError):
     """A model file cannot be read, or the rows given to a model do not suit it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model:
     """Predicts targets from inputs, both in the data's own units."""
 
@@ -74,6 +75,17 @@ class Model:
     units: Mapping[str, str] = field(default_factory=dict)  # by column, where the data gave one
     step: tuple[float, str] | None = None  # a series' time from row to row, and its clock's unit
     group: str | None = None  # the column that told a series' records apart
+    horizon: int | None = None  # rows in each of the free runs that a series was judged on
+    intervals: Intervals | None = None
+
+    def __repr__(self) -> str:
+        read = [self.columns[place] for place in self.used]
+        listed = ", ".join(read[:5]) + (f" and {len(read) - 5} more" if len(read) > 5 else "")
+        lags = f", up to {self.memory} rows back" if self.memory else ""
+        return (
+            f"<Model of {', '.join(self.targets.names)} from {listed}{lags}: "
+            f"{self.network.parameters:,} parameters>"
+        )
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -105,9 +117,7 @@ class Model:
 
     def predict_table(self, rows: Floats) -> Floats:
         if self.memory:
-            outputs = self._run(rows)
-            outputs[: self.memory] = np.nan
-            return outputs
+            return self.forecast_table(rows, np.zeros(len(rows), np.intp))
         outputs = np.empty((len(rows), len(self.targets.names)))
         with np.errstate(invalid="ignore", over="ignore"):
             for first in range(0, len(rows), CHUNK_ROWS):
@@ -125,23 +135,56 @@ class Model:
             raise ModelError(f"The warm-up ends at row {warmup}, which lacks a measured target.")
         masked = rows.copy()
         masked[warmup:, inputs:] = np.nan
-        outputs = self._run(masked)
+        outputs = self._run(masked, np.zeros(len(rows), np.intp))
         outputs[:warmup] = rows[:warmup, inputs:]
         return outputs
+
+    def forecast_table(self, rows: Floats, ages: Indices) -> Floats:
+        """Of a series. `ages` says how many rows of its free run precede each row."""
+        outputs = self._run(rows, ages)
+        outputs[: self.memory] = np.nan
+        return outputs
+
+    def interval_table(
+        self, rows: Floats, outputs: Floats, ages: Indices, level: float
+    ) -> list[Floats]:
+        """The lower and the upper ends around these outputs."""
+        intervals, inputs = self.intervals_at(level), len(self.inputs.names)
+        x, leads = self.inputs.apply(rows[:, :inputs]), np.ones(len(rows), np.intp)
+        if self.memory:
+            places, is_measured = np.arange(len(rows)), ~np.isnan(rows[:, inputs:]).any(axis=1)
+            latest = np.maximum.accumulate(np.where(is_measured, places, 0))
+            x, leads = fill_gaps(x), places - latest[np.maximum(places - ages - 1, 0)]
+        with np.errstate(invalid="ignore", over="ignore"):
+            ends = intervals.around(x, self.targets.apply(outputs), leads, level)
+        return list(map(self.targets.undo, ends))
+
+    def intervals_at(self, level: float) -> Intervals:
+        """Raises if the model has none at this level."""
+        if not 0 < level < 1:
+            raise ModelError(f"An interval's level is between 0 and 1, such as 0.9, not {level:g}.")
+        if self.intervals is None:
+            raise ModelError("This model has no intervals. A new one from `evolve fit` has them.")
+        if level > (highest := self.intervals.highest_level):
+            raise ModelError(
+                f"The model was calibrated on too few rows for an interval of {level:g}. "
+                f"The highest is {math.floor(1000 * highest) / 1000:g}."
+            )
+        return self.intervals
 
     def is_outside(self, rows: Floats) -> Flags:
         """Which rows the model must extrapolate to."""
         low, high = self.input_range
         return np.logical_or.reduce(((rows < low) | (rows > high))[:, self.used], axis=1)
 
-    def _run(self, rows: Floats) -> Floats:
+    def _run(self, rows: Floats, ages: Indices) -> Floats:
         from evolve.networks.wavelet.free_run import run_series  # only a series needs Numba
 
         assert isinstance(self.network, Ensemble)
         x, d = np.hsplit(rows, [len(self.inputs.names)])
         if len(d) and np.isnan(d).all(axis=0).any():
             raise ModelError(f"The model needs measured {list(self.targets.names)} to start from.")
-        scaled = run_series(self.network, self.inputs.apply(x), self.targets.apply(d))
+        scaled = run_series(self.network, self.inputs.apply(x), self.targets.apply(d), ages)
         return self.targets.undo(scaled)
 
     @property

@@ -56,6 +56,9 @@ def _try_out(model: Model) -> None:
     # A lag before the first row reads the first row, so two rows serve a series too.
     outputs = model.network.predict(np.zeros((2, len(model.columns))))
     scaled_range = model.inputs.apply(model.input_range[:, : len(model.inputs.names)])
+    if model.intervals:
+        rows, ages = model.input_range, np.zeros(2, np.intp)
+        outputs = np.vstack(model.interval_table(rows, model.targets.undo(outputs), ages, 0.5))
     for array in (scaled_range, outputs, model.targets.undo(outputs)):
         if not np.isfinite(array).all():
             raise ValueError("weights that are not numbers")

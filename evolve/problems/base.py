@@ -12,7 +12,7 @@ from typing import Any
 
 from evolve.arrays import Checkpoints, Floats
 from evolve.evaluation import Batch
-from evolve.figures import Figures, TextTable
+from evolve.figures import Effect, Figures, TextTable
 from evolve.ga.genes import Gene
 from evolve.ga.method import ProblemSpec, distance_from_worst
 from evolve.ga.results import Results
@@ -30,6 +30,7 @@ class Artifacts:
     model: Model | None = None
     table: TextTable = field(default_factory=list)
     notes: dict[str, str] = field(default_factory=dict)  # sentences for the user, by their labels
+    effects: list[Effect] = field(default_factory=list)
 
 
 class Problem(ABC):
@@ -92,6 +93,10 @@ class Problem(ABC):
 
     @abstractmethod
     def evaluate(self, batch: Batch) -> Results: ...
+
+    def remember(self, batch: Batch, results: Results) -> None:
+        """On the driver: a chance to keep what would speed up `finish`. A resume goes without."""
+        return
 
     def finish(self, winners: Floats, checkpoints: Checkpoints) -> Artifacts:
         """`winners` has the rows of up to `finalists` individuals, the best first."""

@@ -87,7 +87,11 @@ class DataSettings(ProblemSettings):
 
 
 def load_dataset(
-    settings: DataSettings, seed: int, is_series: bool = False, takes_categories: bool = False
+    settings: DataSettings,
+    seed: int,
+    is_series: bool = False,
+    takes_categories: bool = False,
+    is_quiet: bool = False,
 ) -> Dataset:
     """Sample the signal, or read the table and log what was made of it."""
     rng = generator(seed, Stream.DATA)
@@ -101,7 +105,7 @@ def load_dataset(
     )
     with as_input_error(TableError):
         tables = [read_table(file, reading) for file in settings.files]
-        for table in tables:
+        for table in () if is_quiet else tables:
             for note in table.notes:
                 log.warning(f"{table.source}: {note}" if len(tables) > 1 else note)
         selection = Selection(
@@ -116,9 +120,10 @@ def load_dataset(
             settings.genuine,
         )
         dataset = selection.dataset(settings.holdout, rng)
-    for note in dict.fromkeys(selection.notes):
-        log.warning(note)
-    log.info(dataset.describe())
+    if not is_quiet:
+        for note in dict.fromkeys(selection.notes):
+            log.warning(note)
+        log.info(dataset.describe())
     return dataset
 
 

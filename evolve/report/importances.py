@@ -4,7 +4,7 @@ import numpy as np
 
 from evolve.arrays import Floats
 from evolve.ga.acquisition import clipped
-from evolve.ga.gaussian_process import GaussianProcess, Kernel
+from evolve.ga.gaussian_process import NOISY, GaussianProcess, Kernel
 from evolve.ga.genes import PlainGene
 from evolve.report.sample import HistorySample
 from evolve.sandbox.environment import limited_threads
@@ -41,7 +41,7 @@ def importances(run: StoredRun, sample: HistorySample) -> dict[str, float]:
     kernel, parameters, rng = Kernel(owners, owners[:0]), None, np.random.default_rng(0)
     with limited_threads(1):
         for _ in range(FITS):
-            model = GaussianProcess.fit(features, kernel, gaps, parameters, is_noisy=True)
+            model = GaussianProcess.fit(features, kernel, gaps, parameters, NOISY)
             parameters = model.parameters
         ours, theirs = (np.hstack([_drawn(own, rng) for own in blocks.values()]) for _ in range(2))
         usual = model.predict(ours)[0]

@@ -55,7 +55,7 @@ SHEET, CARD, SMALL_CARD = Size(7.5, 4.4, 110), Size(5.4, 3.6, 160), Size(3.8, 2.
 
 
 def draw_pictures(run: StoredRun) -> None:
-    curves = curve_panels(run, HistorySample(run)) if run.totals.steps else []
+    curves = curve_panels(run, HistorySample(run)) if run.totals.steps and not run.figures else []
     figures = result_figures(run) | {"fitness": [fitness_panel(run)], "curves": curves}
     for name, panels in figures.items():
         if panels and not panels[0].get("is_detail"):

@@ -31,7 +31,8 @@ def save_artifacts(
     """`winners` has the rows of the best and any runners-up. What is stored already is kept."""
     winner = _digest(json.dumps([winners, plan.stored.digests]).encode())
     earlier, model = plan.facts.get("product", {}), plan.store.read_file(MODEL_FILE)
-    if earlier.get("winner") == winner and earlier["model"] == (model and _digest(model)):
+    is_made = earlier.get("winner") == winner and earlier["model"] == (model and _digest(model))
+    if is_made and ("effects" in earlier or not plan.request.finish):  # format 1 has no effects
         return
     checkpoints = _Checkpoints(winner, plan.arrays, recorder)
     artifacts = problem.finish(np.array(winners, dtype=np.float64), checkpoints)
@@ -45,7 +46,12 @@ def save_artifacts(
         placed = {f"{WINNER_FOLDER}/{name}": content for name, content in own.items()}
         plan.store.write_files(placed, replacing=WINNER_FOLDER)
     made: dict[str, Any] = {"winner": winner, "row": winners[0], "model": model and _digest(model)}
-    made |= {"metrics": artifacts.metrics, "table": artifacts.table, "notes": artifacts.notes}
+    made |= {
+        "metrics": artifacts.metrics,
+        "table": artifacts.table,
+        "notes": artifacts.notes,
+        "effects": artifacts.effects,
+    }
     recorder.save_facts(product=made, figures=artifacts.figures)
 
 

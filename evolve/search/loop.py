@@ -42,6 +42,7 @@ class Search:
     ) -> None:
         self._engine, self._stop, self._executor = engine, stop, executor
         self._recorder, self._verifier, self._files = recorder, verifier, files
+        self._problem = problem
         self._group = problem.lanes if problem.is_vectorized else 1
         self.shown = shown  # the engine's totals, with any open generations that a stop cut short
         self.shown_open: list[Generation] = []  # those generations
@@ -116,6 +117,7 @@ class Search:
             if "score_label" in note:
                 self._agree_on(note["score_label"])
         self._files.offer(batch, results)
+        self._problem.remember(batch, results)
         individuals = Individuals(batch.generation, batch.positions, batch.rows)
         worker = self._recorder.worker_id(evaluated.worker)
         told = self._engine.tell(

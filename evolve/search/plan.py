@@ -15,6 +15,7 @@ from evolve.errors import InputError
 from evolve.ga.options import is_stored_object
 from evolve.problems.base import ProblemSettings
 from evolve.problems.objective import ObjectiveSettings
+from evolve.problems.wavelet.gauss_newton import WaveletSettings
 from evolve.sandbox.files import digest_of
 from evolve.search.config import Config, make_config
 from evolve.settings import Settings
@@ -87,6 +88,8 @@ def plan_run(config: Config, store: RunStore, request: Request) -> Plan:
     """A `run` command changes only the settings that are new in it, so a requeue undoes nothing."""
     asked, earlier = _adjustable(config), StoredRun(store) if store.exists() else None
     stored = _stored_plan(earlier) if earlier else None
+    if stored and not getattr(stored.config.problem, "links", True):
+        config = _without_links(config)
     differences = _differences(stored.config, config) if stored else ""
     if earlier and differences:
         earlier.check_history()  # a damaged run is neither overwritten nor recommended
@@ -205,9 +208,23 @@ def _stored_plan(run: StoredRun) -> StoredPlan:
         plan = StoredPlan.model_validate(run.facts.get("plan"))
     except ValidationError:
         raise InputError(f"{run.store.name} is damaged: its config cannot be read.") from None
+    # A fit in format 1 has no gene `link`, and its individuals must keep their shape.
+    if (
+        isinstance(plan.config.problem, WaveletSettings)
+        and "links" not in run.facts["plan"]["config"]["problem"]
+    ):
+        plan = plan.model_copy(update={"config": _without_links(plan.config)})
     # A setting that is newer than the run had its default in each of the run's commands.
     defaults = _adjustable(Config())
     return plan.model_copy(update={"commands": [defaults | asked for asked in plan.commands]})
+
+
+def _without_links(config: Config) -> Config:
+    """Unless the config says otherwise."""
+    problem = config.problem
+    if not isinstance(problem, WaveletSettings) or "links" in problem.model_fields_set:
+        return config
+    return config.model_copy(update={"problem": problem.model_copy(update={"links": False})})
 
 
 def _place(store: RunStore) -> Path:

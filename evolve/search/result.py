@@ -4,13 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from evolve.errors import InputError
 from evolve.ga.results import FrontNote, Totals
 from evolve.ga.space import Space
 from evolve.report.history import history_columns
 from evolve.store.run import StoredRun
+
+if TYPE_CHECKING:
+    from evolve.fitting.predictor import Predictor
 
 
 class _Pair(NamedTuple):
@@ -83,6 +86,13 @@ class Result:
         return importances(self._run, HistorySample(self._run))
 
     @cached_property
+    def model(self) -> "Predictor":
+        """The model that the run made, as from `evolve.load_model`."""
+        from evolve.models import model_of
+
+        return model_of(self._run)
+
+    @cached_property
     def _run(self) -> StoredRun:
         if "_open_run" not in vars(self):
             raise InputError(
@@ -97,7 +107,9 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy takes the history along, since the run may be gone when it is read."""
-        taken = {"history": self.history} if "_open_run" in vars(self) else {}
+        taken: dict[str, Any] = {"history": self.history} if "_open_run" in vars(self) else {}
+        if "_open_run" in vars(self) and self._run.artifacts.get("model"):
+            taken["model"] = self.model
         return {name: own for name, own in vars(self).items() if not name.startswith("_")} | taken
 
     def reading(self, open_run: Callable[[], StoredRun]) -> Self:

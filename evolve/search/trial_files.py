@@ -53,7 +53,7 @@ class TrialFiles:
 
     def offer(self, batch: Batch, results: Results) -> None:
         """With one objective, only the leader of an open generation can become the best."""
-        for index, packed in results.files.items():
+        for index, packed in results.files.items() if self.are_wanted else ():
             number, position = batch.generation, int(batch.positions[index])
             rank, leader = (
                 (*results.sort_key(index, self._signs), position),

@@ -173,8 +173,8 @@ def test_letter_case_and_unicode_forms_count_only_in_symbols():
 
 
 def test_sizes_past_the_limits_are_refused(monkeypatch):
-    monkeypatch.setattr(table, "MAX_ROWS", 10)
-    with pytest.raises(TableError, match="13 rows, and the limit is 10"):
+    monkeypatch.setattr(table, "MAX_CELLS", 10)
+    with pytest.raises(TableError, match="26 cells, and the limit is 10"):
         read(PLAIN)
     monkeypatch.setattr(reader, "MAX_BYTES", 1000)
     with pytest.raises(TableError, match="Split it"):

@@ -10,7 +10,7 @@ from scipy import integrate, optimize, stats
 
 import evolve
 from evolve.ga import gaussian_process, quasi_newton
-from evolve.ga.gaussian_process import GaussianProcess, Kernel
+from evolve.ga.gaussian_process import NOISY, GaussianProcess, Kernel
 from evolve.ga.links import LinkCosts, links_of
 from evolve.ga.quadratic import Quadratic
 
@@ -35,7 +35,7 @@ def test_a_gaussian_process_predicts_as_scikit_learn_does():
     rng = np.random.default_rng(0)
     points, others = rng.random((2, 25, 3))
     values = np.sin(5 * points[:, 0]) + points[:, 1] + 0.1 * rng.normal(size=25)
-    model = GaussianProcess.fit(points, Kernel(np.arange(3), np.array([0])), values, None, True)
+    model = GaussianProcess.fit(points, Kernel(np.arange(3), np.array([0])), values, None, NOISY)
     *lengths, a, b, signal, noise = np.exp(model.parameters)
     predicted = model.predict(others)
     for own in (points, others):

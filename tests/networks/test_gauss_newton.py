@@ -97,7 +97,7 @@ def test_a_series_model_ignores_a_member_that_runs_away():
 def trainer(structure, x, d, pieces=1):
     ones = np.ones(structure.parameters)
     blocks = list(map(RowBlock, *(np.array_split(a, pieces, axis=1) for a in (x, d))))
-    return GaussNewton(structure, Prior(0 * ones, ones, ones < 0, 1e-9), blocks)
+    return GaussNewton(structure, Prior(0 * ones, ones, np.full(len(ones), -1), 1e-9), blocks)
 
 
 def test_a_plane_is_trained_to_the_least_squares_solution():

@@ -96,6 +96,14 @@ def test_a_killed_run_keeps_its_history_and_goes_on_improving(kind):
     assert 0 <= excess(status(run)) < min(excess(before), 1e-4 if kind == "function" else 0.2)
 
 
+def test_a_fit_is_explained_once_its_model_is_built_again():
+    assert "--finish" in cli("explain", "table-finished").stderr
+    assert "no intervals" in cli("predict", "table-finished", "table.csv", "--interval=0.9").stderr
+    assert cli("resume", "table-finished", "--finish").returncode == 0
+    assert "100%" in cli("explain", "table-finished").stdout
+    assert cli("predict", "table-finished", "table.csv", "--interval=0.9").returncode == 0
+
+
 def test_a_changed_digit_in_a_model_is_noticed_by_its_runs_digest():
     path = Path("table-finished/model.json")
     path.write_text(path.read_text().replace("0.1", "0.3", 1))

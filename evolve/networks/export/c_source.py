@@ -3,13 +3,21 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evolve.arrays import Floats
-from evolve.networks.export.program import Function, column_scaling, express
+from evolve.networks.export.program import (
+    Function,
+    Options,
+    column_scaling,
+    express,
+    output_names,
+    output_scaling,
+)
 from evolve.networks.model import Model
 from evolve.networks.wavelet.ensemble import Feature
 
@@ -19,11 +27,11 @@ class Array(NamedTuple):
     size: int
 
 
-def to_c(model: Model, name: str) -> bytes:
-    """The functions' names start with `name`, so that a program can hold several models."""
-    prefix = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
-    code = _Code(model)
-    output = express(model, code)
+def to_c(model: Model, options: Options) -> bytes:
+    """Every name in it starts with `options.name`, so that a program can hold several models."""
+    prefix = re.sub(r"\W+", "_", options.name, flags=re.ASCII).strip("_")
+    code = _Code(model, prefix if prefix[:1].isalpha() else f"model{prefix}", options.precision)
+    output = express(model, code, options.level)
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         undefined=StrictUndefined,
@@ -31,9 +39,14 @@ def to_c(model: Model, name: str) -> bytes:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"numbers": _numbers, "quoted": _quoted}
+    environment.filters |= {"number": code.number, "numbers": code.numbers, "quoted": _quoted}
     source = environment.get_template("model.c.jinja").render(
-        prefix=prefix if prefix[:1].isalpha() else f"model{prefix}",
+        p=code.prefix,
+        real=code.real,
+        f=code.suffix,
+        level=options.level,
+        output_names=output_names(model, options.level),
+        output_scaling=output_scaling(model, options.level),
         model=model,
         scaling=column_scaling(model),
         code=code,
@@ -45,8 +58,9 @@ def to_c(model: Model, name: str) -> bytes:
 class _Code:
     """The statements of one prediction, and the constants and helpers that they use."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, prefix: str, precision: str) -> None:
+        self._model, self.prefix = model, prefix
+        self.real, self.suffix = ("float", "f") if precision == "float32" else ("double", "")
         self.statements: list[str] = []
         self.constants: dict[str, Floats] = {}
         self.helpers: set[str] = set()
@@ -61,16 +75,30 @@ class _Code:
         return self._result("dense", len(layer), x.size, self._constant(layer), x.name)
 
     def apply(self, function: Function, x: Array) -> Array:
-        self._call(f"apply_{function}", x.size, x.name)
-        return x
+        return self._result(f"apply_{function}", x.size, x.name)
 
     def mix(self, gates: Array, experts: Sequence[Array]) -> Array:
         joined = self._joined(experts).name
         return self._result("mix", experts[0].size, gates.size, gates.name, joined)
 
     def limit(self, x: Array, limits: Floats) -> Array:
-        self._call("limit", x.size, self._constant(limits), x.name)
-        return x
+        return self._result("limit", x.size, self._constant(limits), x.name)
+
+    def least(self, x: Array) -> Array:
+        result = self._declared(1)
+        self._call("least", x.size, x.name, result.name)
+        return result
+
+    def grown(self, x: Array, leads: Floats, growth: Floats) -> Array:
+        known = len(leads), self._constant(leads**0.5), self._constant(growth)
+        return self._result("grow", x.size, *known, f"x[{self.prefix}_LEAD]", x.name)
+
+    def number(self, value: float) -> str:
+        return f"{np.float32(value)!s}f" if self.suffix else repr(float(value))
+
+    def numbers(self, values: Floats) -> str:
+        listed = ", ".join(map(self.number, values.ravel().tolist()))
+        return "{\n    " + "\n    ".join(textwrap.wrap(listed, 96, break_on_hyphens=False)) + "\n}"
 
     def trimmed_mean(self, members: Sequence[Array], trimmed: int) -> Array:
         self.members = [member.name for member in members]
@@ -80,12 +108,14 @@ class _Code:
     def _feature(self, feature: Feature, member: int) -> str:
         inputs, targets = len(self._model.inputs.names), len(self._model.targets.names)
         column = feature.column + (member * targets if feature.column >= inputs else 0)
-        value = f"x[{feature.lag} * WIDTH + {column}]" if feature.lag else f"x[{column}]"
+        value = (
+            f"x[{feature.lag} * {self.prefix}_WIDTH + {column}]" if feature.lag else f"x[{column}]"
+        )
         if feature.level is not None:
             return f"isnan({value}) ? NAN : {value} == {feature.level}"
         if feature.compression:
-            origin, width = feature.compression
-            return f"asinh(({value} - {origin!r}) / {width!r})"
+            origin, width = map(self.number, feature.compression)
+            return f"asinh{self.suffix}(({value} - {origin}) / {width})"
         return value
 
     def _joined(self, parts: Sequence[Array]) -> Array:
@@ -97,7 +127,7 @@ class _Code:
 
     def _declared(self, size: int, initialiser: str = "") -> Array:
         name = f"v{len(self.statements)}"
-        self.statements.append(f"double {name}[{size}]{initialiser};")
+        self.statements.append(f"{self.real} {name}[{size}]{initialiser};")
         return Array(name, size)
 
     def _result(self, helper: str, size: int, *arguments: object) -> Array:
@@ -107,17 +137,11 @@ class _Code:
 
     def _call(self, helper: str, *arguments: object) -> None:
         self.helpers.add(helper)
-        self.statements.append(f"{helper}({', '.join(map(str, arguments))});")
+        self.statements.append(f"{self.prefix}_{helper}({', '.join(map(str, arguments))});")
 
     def _constant(self, values: Floats) -> str:
-        self.constants[name := f"w{len(self.constants)}"] = values
+        self.constants[name := f"{self.prefix}_w{len(self.constants)}"] = values
         return name
-
-
-def _numbers(values: Floats) -> str:
-    listed: Iterable[str] = map(repr, values.ravel().tolist())
-    lines = textwrap.wrap(", ".join(listed), 96, break_on_hyphens=False)
-    return "{\n    " + "\n    ".join(lines) + "\n}"
 
 
 def _quoted(text: str) -> str:

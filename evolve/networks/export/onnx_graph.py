@@ -1,4 +1,4 @@
-"""A float64 ONNX graph, from `inputs` [rows, columns] to `outputs` [rows, targets]."""
+"""An ONNX graph, from `inputs` [rows, columns] to `outputs` [rows, targets]."""
 
 import json
 from collections.abc import Sequence
@@ -8,24 +8,31 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from evolve.arrays import Floats
-from evolve.networks.export.program import Function, column_scaling, express
+from evolve.networks.export.program import (
+    Function,
+    Options,
+    column_scaling,
+    express,
+    output_names,
+    output_scaling,
+)
 from evolve.networks.model import Model
 from evolve.networks.wavelet.ensemble import Feature
 
 OPSET = 17  # of 2022, which every maintained runtime reads
 
 
-def to_onnx(model: Model, name: str) -> bytes:
-    graph = _Graph(model)
-    outputs = graph.node("Mul", express(model, graph), model.targets.scale)
-    outputs = graph.node("Add", outputs, model.targets.offset)
+def to_onnx(model: Model, options: Options) -> bytes:
+    name, precision, level = options
+    graph, (offset, scale) = _Graph(model, np.dtype(precision)), output_scaling(model, level)
+    outputs = graph.node("Add", graph.node("Mul", express(model, graph, level), scale), offset)
     if model.memory:
         is_early = graph.node("Unsqueeze", graph.node("Less", graph.row_numbers, model.memory), [1])
         outputs = graph.node("Where", is_early, np.nan, outputs)
     graph.nodes.append(helper.make_node("Identity", [outputs], ["outputs"]))
     ends = [
-        [helper.make_tensor_value_info(end, TensorProto.DOUBLE, ["rows", len(names)])]
-        for end, names in (("inputs", model.columns), ("outputs", model.targets.names))
+        [helper.make_tensor_value_info(end, graph.number_type, ["rows", len(names)])]
+        for end, names in (("inputs", model.columns), ("outputs", output_names(model, level)))
     ]
     proto = helper.make_model_gen_version(
         helper.make_graph(graph.nodes, name, ends[0], ends[1], graph.constants),
@@ -34,17 +41,27 @@ def to_onnx(model: Model, name: str) -> bytes:
     )
     names = {
         "inputs": model.columns,
-        "outputs": model.targets.names,
+        "outputs": output_names(model, level),
         "categories": model.categories,
     }
     helper.set_model_props(proto, {key: json.dumps(value) for key, value in names.items()})
     return proto.SerializeToString()
 
 
+def run_onnx(graph: bytes, rows: Floats) -> Floats:
+    """With ONNX's own reference implementation, in float32."""
+    from onnx.reference import ReferenceEvaluator  # slow to import
+
+    with np.errstate(all="ignore"):
+        outputs: Any = ReferenceEvaluator(graph).run(None, {"inputs": rows.astype(np.float32)})
+    return outputs[0]
+
+
 class _Graph:
     """A vector is the name of a tensor, with a row for each row of the inputs."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, dtype: np.dtype[Any]) -> None:
+        self._dtype, self.number_type = dtype, helper.np_dtype_to_tensor_dtype(dtype)
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         x, (offset, scale) = "inputs", column_scaling(model)
@@ -81,6 +98,8 @@ class _Graph:
         return self.node("Gemm", x, layer[:, :-1], layer[:, -1], transB=1)
 
     def apply(self, function: Function, x: str) -> str:
+        if function == "square":
+            return self.node("Mul", x, x)
         if function != "wavelet":
             return self.node(function.title(), x)
         return self.node("Mul", x, self.node("Exp", self.node("Mul", self.node("Mul", x, x), -0.5)))
@@ -101,6 +120,12 @@ class _Graph:
         kept = self.node("Slice", highest, [trimmed], [len(members)], [2])
         return self._unless_nan(mean, self.node("ReduceMean", kept, axes=[2], keepdims=0))
 
+    def least(self, x: str) -> str:
+        return self.node("ReduceMin", x, axes=[1])
+
+    def grown(self, x: str, leads: Floats, growth: Floats) -> str:
+        return x  # the graph looks one step ahead
+
     def _unless_nan(self, source: str, value: str) -> str:
         """`value`, or NaN where `source` is NaN, which some operators would turn into a number."""
         return self.node("Add", value, self.node("Mul", source, 0.0))
@@ -112,7 +137,7 @@ class _Graph:
             x = self.node("Gather", x, earlier)
         if feature.level is not None:
             is_level = self.node("Equal", x, float(feature.level))
-            return self._unless_nan(x, self.node("Cast", is_level, to=TensorProto.DOUBLE))
+            return self._unless_nan(x, self.node("Cast", is_level, to=self.number_type))
         if feature.compression:  # ONNX Runtime has no Asinh for float64
             origin, width = feature.compression
             x = self.node("Div", self.node("Sub", x, origin), width)
@@ -126,5 +151,7 @@ class _Graph:
 
     def _constant(self, value: Any) -> str:
         name = f"constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        array = np.asarray(value)
+        array = array.astype(self._dtype) if array.dtype.kind == "f" else array
+        self.constants.append(numpy_helper.from_array(array, name))
         return name

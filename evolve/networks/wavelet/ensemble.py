@@ -1,7 +1,7 @@
 """An average of wavelet networks, each of which reads its own inputs from a table's rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from evolve.arrays import Floats
+from evolve.networks import SavedFloats
 from evolve.networks.wavelet.network import WaveletNetwork
 
 
@@ -50,9 +51,33 @@ def fill_gaps(rows: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
+class Link:
+    """With it, a network predicts the square root or the logarithm of the targets."""
+
+    kind: Literal["sqrt", "log"]
+    offset: SavedFloats  # the scaled targets that stand for zero
+    scale: SavedFloats
+
+    def apply(self, d: Floats) -> Floats:
+        """From scaled targets to the network's outputs. Targets are on the last axis."""
+        positive = np.maximum((d - self.offset) / self.scale, 1e-9)
+        return np.sqrt(positive) if self.kind == "sqrt" else np.log(positive)
+
+    def undo(self, outputs: Floats) -> Floats:
+        return self.offset + self.scale * (outputs**2 if self.kind == "sqrt" else np.exp(outputs))
+
+
+@dataclass(frozen=True)
 class Member:
     features: Annotated[tuple[Feature, ...], Field(alias="taps")]
     network: WaveletNetwork
+    link: Link | None = None
+    weight: float | None = None  # by which its output is multiplied; their mean is 1
+
+    def predict(self, rows: Floats) -> Floats:
+        outputs = self.network.trace(read_features(self.features, rows)).outputs.T
+        outputs = self.link.undo(outputs) if self.link else outputs
+        return outputs if self.weight is None else self.weight * outputs
 
 
 @dataclass(frozen=True)
@@ -74,11 +99,16 @@ class Ensemble:
         """How many outputs to ignore at each end, so that an unstable free run does no harm."""
         return (len(self.members) + 1) // 4 if any(feature.lag for feature in self.features) else 0
 
+    def including(self, member: Member, share: float) -> "Ensemble":
+        """With a further member, which makes up this share of the mean."""
+        count = len(self.members) + 1
+        ours = [replace(own, weight=(1 - share) * count / (count - 1)) for own in self.members]
+        return Ensemble((*ours, replace(member, weight=share * count)))
+
     def trimmed_mean(self, outputs: Sequence[Floats]) -> Floats:
         if self.trimmed:
             outputs = list(np.sort(outputs, axis=0)[self.trimmed : -self.trimmed])
         return np.add.reduce(outputs) / len(outputs)
 
     def predict(self, rows: Floats) -> Floats:
-        outputs = [m.network.trace(read_features(m.features, rows)).outputs for m in self.members]
-        return self.trimmed_mean(outputs).T
+        return self.trimmed_mean([member.predict(rows) for member in self.members])

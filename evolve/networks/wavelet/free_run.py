@@ -50,11 +50,11 @@ class _Weights(NamedTuple):
         return cls(*(np.array(part, np.float64, order="C") for part in (*parts, limits)))
 
 
-def run_series(ensemble: Ensemble, x: Floats, d: Floats) -> Floats:
+def run_series(ensemble: Ensemble, x: Floats, d: Floats, ages: Indices) -> Floats:
     """Each row's prediction. Where a target is missing, each member reads its own prediction."""
     rows, runs = fill_gaps(np.hstack([x, d])), []
     for member in ensemble.members:
-        feedback = Feedback.of(member.features, x.shape[1], np.isnan(d), np.zeros(len(d), np.intp))
+        feedback = Feedback.of(member.features, x.shape[1], np.isnan(d), ages)
         features = read_features(member.features, rows).T.copy()
         runs.append(run_free(member.network, features, feedback))
     return ensemble.trimmed_mean(runs)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from evolve.arrays import Flags, Floats
+from evolve.arrays import Floats, Indices
 from evolve.networks.wavelet.ensemble import Feature, Member
 from evolve.networks.wavelet.network import Derivatives, Structure, WaveletNetwork, affine_map
 
@@ -77,19 +77,23 @@ class RowBlock:
 
     x: Floats  # whitened
     d: Floats
+    roots: Floats | None = None  # of the rows' weights
 
     @property
     def count(self) -> int:
         return self.d.size
 
     def errors(self, network: WaveletNetwork) -> Floats:
-        return (self.d - network.trace(self.x).outputs).ravel()
+        return self._weighted(self.d - network.trace(self.x).outputs).ravel()
 
     def linearised(self, network: WaveletNetwork, structure: Structure) -> tuple[Floats, Floats]:
         """The errors, and the outputs' Jacobian with a row for each parameter."""
         trace = network.trace(self.x)
-        jacobian = Derivatives(network, self.x, trace).by_parameter(structure)
-        return (self.d - trace.outputs).ravel(), jacobian.reshape(len(jacobian), -1)
+        jacobian = self._weighted(Derivatives(network, self.x, trace).by_parameter(structure))
+        return self._weighted(self.d - trace.outputs).ravel(), jacobian.reshape(len(jacobian), -1)
+
+    def _weighted(self, values: Floats) -> Floats:
+        return values if self.roots is None else values * self.roots
 
 
 @dataclass(frozen=True)
@@ -131,8 +135,25 @@ class FreeRunBlock:
 class Prior(NamedTuple):
     mean: Floats
     precision: Floats
-    is_sparse: Flags  # penalised by |w| and not w^2, which drops inputs that do little
+    inputs: Indices  # for each slope, the input that it reads; -1 for any other parameter
     penalty: float
+
+    def reweighting(self, shift: Floats) -> Floats:
+        """Factors for the precisions, which make the penalty drop the slopes that do little.
+
+        A slope is penalised by |w| and not w^2, through the quadratic that touches |w| here. It is
+        also judged by all the slopes on its input, so that an input which the network hardly
+        uses fades out as a whole (automatic relevance determination, after MacKay and Neal).
+        """
+        is_slope, factors = self.inputs >= 0, np.ones(len(shift))
+        if not is_slope.any():
+            return factors
+        inputs, own = self.inputs[is_slope], (self.precision * shift**2)[is_slope]
+        by_input = np.bincount(inputs, own) / np.bincount(inputs) + 1e-9
+        relevance = by_input / by_input.mean() + ROUNDING**2
+        sizes = ROUNDING**2 + (own + by_input[inputs]) / 2
+        factors[is_slope] = 0.7 / np.sqrt(sizes * relevance[inputs])
+        return factors
 
 
 class TrainingState(NamedTuple):
@@ -172,9 +193,8 @@ class GaussNewton:
 
         if steps % RECOUNT_STEPS == RECOUNT_STEPS - 2:
             freedom = _determined(hessian, variance() * precision) or freedom
-        if steps >= 3:  # replace the penalty on |w| by the quadratic that touches it at this point
-            softened = 0.7 / np.sqrt(ROUNDING**2 + self.prior.precision * shift**2)
-            precision = precision * np.where(self.prior.is_sparse, softened, 1)
+        if steps >= 3:
+            precision = precision * self.prior.reweighting(shift)
         ridge = variance() * precision
         descent -= ridge * shift
         cost = squares + ridge @ shift**2

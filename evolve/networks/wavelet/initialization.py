@@ -12,7 +12,7 @@ from evolve.networks.wavelet.gauss_newton import Prior
 from evolve.networks.wavelet.network import Structure
 
 CANDIDATES = 6  # drawn for each wavelet
-CLUSTERING_ROUNDS = 3
+CLUSTERING_ROUNDS, SHRINKING_ROUNDS = 3, 10
 FIRST_VARIANCE = 0.1  # the noise assumed for the first weights
 
 RIDGE = 1e-5  # in forward selection, for each row
@@ -30,7 +30,7 @@ def prior_for(
     structure: Structure, initialization: Initialization, penalty: float, plane: Floats
 ) -> Prior:
     """Each expert is drawn towards `plane`, the linear fit."""
-    mean, precision, is_sparse = np.zeros((3, structure.parameters))
+    mean, precision = np.zeros((2, structure.parameters))
     structure.parts(mean).affine[:] = plane
     inputs, by_part = structure.inputs, structure.parts(precision)
     by_part.dilations[:] = inputs / initialization.dilation**2
@@ -38,15 +38,29 @@ def prior_for(
     by_part.weights[:] = structure.units
     by_part.gate[:] = np.r_[[inputs / 4] * inputs, 0.1] / initialization.sharpness**2
     by_part.affine[:] = np.r_[[inputs] * inputs, 0.3]
-    slopes = structure.parts(is_sparse)
-    slopes.dilations[:] = slopes.gate[:, :-1] = slopes.affine[..., :-1] = 1
-    return Prior(mean, precision, is_sparse > 0, penalty)
+    slopes = structure.parts(read := np.full(structure.parameters, -1.0))
+    slopes.dilations[:] = slopes.gate[:, :-1] = slopes.affine[..., :-1] = np.arange(inputs)
+    return Prior(mean, precision, read.astype(np.intp), penalty)
 
 
 def linear_fit(x: Floats, d: Floats) -> Floats:
     """A plane, by target and input, with the bias last. The tiny ridge allows duplicate inputs."""
     terms = np.vstack([x, np.ones(x.shape[1])])
     return np.linalg.solve(terms @ terms.T + 1e-3 * np.eye(len(terms)), terms @ d.T).T
+
+
+def shrunken_fit(x: Floats, d: Floats) -> Floats:
+    """Like `linear_fit`, but slopes that chance could explain go to zero (Tipping, 2001)."""
+    terms = np.vstack([x, np.ones(x.shape[1])])
+    gram, cross, ridge = terms @ terms.T, terms @ d.T, np.ones(len(terms))
+    for _ in range(SHRINKING_ROUNDS):
+        ridge[-1] = 0
+        inverse = np.linalg.inv(gram + np.diag(ridge + 1e-3))
+        plane, determined = inverse @ cross, 1 - ridge * inverse.diagonal()
+        squares = max(np.sum(d**2) - np.sum(plane * (2 * cross - gram @ plane)), 0) / len(d)
+        variance = squares / max(x.shape[1] - determined.sum(), 1)
+        ridge = np.minimum(variance * determined / (np.mean(plane**2, axis=1) + 1e-12), 1e8)
+    return plane.T
 
 
 def first_vector(
@@ -62,7 +76,7 @@ def first_vector(
     wide = Structure(modules, units * CANDIDATES, inputs, targets)
     drawn = np.zeros(wide.parameters)
     pool = wide.parts(drawn)
-    centres, nearest = _clusters(x.T, modules, rng)
+    centres, nearest = clusters(x.T, modules, rng)
     nearness = np.c_[centres, -0.5 * (centres**2).sum(axis=1)]  # highest for the nearest centre
     gate = nearness * 2 * initialization.sharpness / inputs**0.5
     pool.gate[:] = (gate - gate.mean(axis=0))[: len(pool.gate)]
@@ -91,7 +105,7 @@ def first_vector(
     return vector
 
 
-def _clusters(points: Floats, count: int, rng: Generator) -> tuple[Floats, Floats]:
+def clusters(points: Floats, count: int, rng: Generator) -> tuple[Floats, Floats]:
     """A few rounds of k-means: the centres, and each point's nearest."""
     centres = rng.choice(points, count, replace=count > len(points)).astype(np.float64)
     for _ in range(CLUSTERING_ROUNDS):

@@ -14,6 +14,7 @@ from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Batch
 from evolve.figures import Panel, series
 from evolve.fitting.assessment import Assessment
+from evolve.fitting.explanation import explain
 from evolve.ga.dependent_genes import AtLeast, When
 from evolve.ga.genes import Choice, Float, Gene, Int
 from evolve.ga.results import Results
@@ -155,7 +156,14 @@ class ScheduleProblem(Problem):
             figures = {"fit": [self._output_panel(model, comparison)]}
         figures["error"] = [comparison.epoch_panel(0, "Error by epoch", "sum of absolute errors")]
         figures["rate"] = [comparison.epoch_panel(1, "Rate by epoch", "learning rate")]
-        return Artifacts(metrics, figures, model, comparison.table())
+        return Artifacts(
+            metrics,
+            figures,
+            model,
+            comparison.table(),
+            assessment.notes(metrics),
+            explain(model, self._dataset.whole.x),
+        )
 
     def _starts(self, stream: Stream, count: int) -> "Starts":
         generators = [generator(self._seed, stream, start) for start in range(count)]

@@ -1,5 +1,6 @@
 """The default wavelet search: the GA designs the model, and Gauss-Newton steps train it."""
 
+import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -11,15 +12,18 @@ from evolve.data.dataset import Dataset
 from evolve.errors import InputError
 from evolve.evaluation import Batch, Failure
 from evolve.fitting.assessment import members_table
-from evolve.ga.genes import Float, Gene, Int
-from evolve.ga.results import Note, Results
+from evolve.ga.early_stopping import Cutoffs
+from evolve.ga.genes import Choice, Float, Gene, Int
+from evolve.ga.results import Metrics, Results
 from evolve.ga.space import Space
 from evolve.problems.base import Artifacts, Problem
 from evolve.problems.learning import DataSettings, load_dataset, override_genes
+from evolve.problems.trial import Curve
 
 if TYPE_CHECKING:
     from evolve.fitting.learner import Learner
     from evolve.fitting.training import Design
+    from evolve.networks.wavelet.gauss_newton import TrainingState
 
 SIGNAL_CAP = 60  # the parameters of the paper's network
 QUICK_PARAMETERS = 100  # networks this small train quickly, so the search is longer
@@ -37,6 +41,8 @@ class WaveletSettings(DataSettings):
     """The share of the error that doubling the parameters must save."""
     epochs: int = Field(24, ge=1, le=100_000)
     """Gauss-Newton steps in the brief training that scores a design."""
+    links: bool = True
+    """Whether a network may predict the square root or the logarithm of a table's targets."""
     series: bool = False
     """The rows are steps in time, and the model reads earlier rows, of the targets too."""
     max_lag: int | None = Field(None, ge=1, le=10_000)
@@ -64,7 +70,7 @@ def wavelet_problem(
 ) -> "WaveletProblem":
     """The search on any dataset. The settings that say where data come from are not used."""
     # These import SciPy, which is slow, and reading a config should not need it.
-    from evolve.fitting.learner import STARTS, USUAL_CAP, prepare_learner
+    from evolve.fitting.learner import USUAL_CAP, prepare_learner
     from evolve.fitting.series_task import series_task
     from evolve.fitting.table_task import table_task
 
@@ -73,18 +79,20 @@ def wavelet_problem(
     lags = settings.max_lag, settings.horizon
     task = series_task(dataset, *lags) if settings.series else table_task(dataset)
     cap = settings.max_parameters or (SIGNAL_CAP if dataset.is_signal else USUAL_CAP)
-    learner = prepare_learner(task, cap, settings.epochs, settings.parsimony)
+    learner = prepare_learner(
+        task, cap, settings.epochs, settings.parsimony, settings.links and not settings.series
+    )
     own = learner.genes()
     for name in genes.keys() & own.keys():
         _check_gene(name, genes[name], own[name])
     space = Space(override_genes(own, genes))
-    starts = STARTS if space.size > 1 else STARTS[:1]
+    starts = learner.starts()[: None if space.size > 1 else 1]
     genotypes = np.array([[start.get(name, 0.5) for name in space.genes] for start in starts])
     return WaveletProblem(learner, space, genotypes, settings.missing, seed)
 
 
 class WaveletProblem(Problem):
-    usual_population = 16
+    usual_population, stops_early = 8, True
 
     def __init__(
         self, learner: "Learner", space: Space, starts: Floats, missing: tuple[str, ...], seed: int
@@ -92,26 +100,57 @@ class WaveletProblem(Problem):
         self._learner, self._missing, self._seed = learner, missing, seed
         self.space, self.starts = space, (starts, space.decode(starts))
         self.value_name = f"{learner.task.score_name}, with a charge for size"
+        self._trained: dict[bytes, tuple[float, bytes]] = {}  # by row: its value and its states
         self.finalists = learner.task.finalists
         self.generations = 12 if learner.network_cap <= QUICK_PARAMETERS else 6
 
     def evaluate(self, batch: Batch) -> Results:
-        values = []
-        notes: dict[int, Note] = {}
-        for row, design in enumerate(map(self._design, batch.rows)):
-            value, error = self._learner.score(design)
-            values.append([value])
-            notes[row] = {
-                "metrics": {"validation_rmse": error, "parameters": design.structure.parameters}
+        return Results.join([self._trial(self._design(row), batch.cutoffs) for row in batch.rows])
+
+    def _trial(self, design: "Design", cutoffs: Cutoffs | None) -> Results:
+        curve = Curve(cutoffs, sign=1)
+        for progress in self._learner.cross_validate(design):
+            curve.add(progress.value)
+            if curve.is_stopped and not progress.states:
+                results = curve.stopped_results()
+                break
+        else:
+            metrics: Metrics = {
+                "validation_rmse": progress.error,
+                "parameters": design.structure.parameters,
             }
-        return Results(np.array(values), notes=notes)
+            results = Results(np.array([[progress.value]]), notes={0: {"metrics": metrics}})
+            results.files[0] = json.dumps(
+                [(s.vector.tolist(), *map(float, s[1:])) for s in progress.states]
+            ).encode()
+        curve.add_to(results)
+        return results
+
+    def remember(self, batch: Batch, results: Results) -> None:
+        """The best designs' trained networks, which `finish` would otherwise train again."""
+        for index, states in results.files.items():
+            self._trained[batch.rows[index].tobytes()] = results.values[index, 0], states
+        best = sorted(self._trained.items(), key=lambda item: item[1][0])
+        self._trained = dict(best[: self.finalists])
+
+    def _known_states(self, row: Floats) -> "list[TrainingState]":
+        from evolve.networks.wavelet.gauss_newton import TrainingState
+
+        _, saved = self._trained.get(row.tobytes(), (0, b"[]"))
+        return [
+            TrainingState(np.array(vector), int(steps), damping, freedom, int(stalls))
+            for vector, steps, damping, freedom, stalls in json.loads(saved)
+        ]
 
     def fitness(self, costs: Floats) -> Floats:
         return 1 / costs
 
     def finish(self, winners: Floats, checkpoints: Checkpoints) -> Artifacts:
-        fit = self._learner.fit(list(map(self._design, winners)), checkpoints, self._missing)
-        return Artifacts(fit.metrics, fit.figures, fit.model, members_table(fit.model), fit.notes)
+        designs = [(self._design(row), self._known_states(row)) for row in winners]
+        fit = self._learner.fit(designs, checkpoints, self._missing)
+        return Artifacts(
+            fit.metrics, fit.figures, fit.model, members_table(fit.model), fit.notes, fit.effects
+        )
 
     def _design(self, row: Floats) -> "Design":
         seed = [self._seed, *row.view(np.uint64).tolist()]  # so the same genes train the same way
@@ -122,6 +161,10 @@ class WaveletProblem(Problem):
 
 
 def _check_gene(name: str, gene: Gene, own: Gene) -> None:
+    if isinstance(own, Choice):
+        if not isinstance(gene, Choice) or not set(gene.options) <= set(own.options):
+            raise InputError(f"genes.{name}: choose among {', '.join(own.options)}.")
+        return
     is_whole = isinstance(own.plain, Int)
     lowest = getattr(own, "low", 0) if is_whole or name == "sparsity" else 1e-9
     if not isinstance(gene, Int if is_whole else Int | Float) or not (

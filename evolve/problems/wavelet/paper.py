@@ -15,6 +15,7 @@ from evolve.data.dataset import Dataset, range_of
 from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Batch
 from evolve.fitting.assessment import Assessment, expert_panels
+from evolve.fitting.explanation import explain
 from evolve.ga.genes import Float, Gene, Int
 from evolve.ga.results import Results
 from evolve.ga.space import Space
@@ -180,7 +181,9 @@ class PaperProblem(Problem):
                 "The winner's full training diverged. Try a new run with a lower learning_rate."
             )
         figures = assessment.figures() | {"experts": expert_panels(model, x)}
-        return Artifacts(metrics, figures, model, notes=assessment.notes(metrics))
+        return Artifacts(
+            metrics, figures, model, notes=assessment.notes(metrics), effects=explain(model, x)
+        )
 
     def wavelets(self, genes: Floats) -> tuple[Floats, Floats]:
         """Dilations and translations, by individual, module and unit."""
