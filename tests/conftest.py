@@ -6,7 +6,6 @@ from hypothesis import settings
 
 import evolve
 from evolve.fitting.learner import STARTS
-from evolve.problems.wavelet.gauss_newton import WaveletProblem
 from tests.support import ROOT, SMALL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -29,7 +28,7 @@ def in_temporary_directory(tmp_path, monkeypatch):
 def brief_fits(monkeypatch):
     """For tests that fit many times, and need no search to speak of."""
     monkeypatch.setattr("evolve.fitting.learner.STARTS", STARTS[:2])
-    monkeypatch.setattr(WaveletProblem, "usual_population", 2)
+    monkeypatch.setattr("evolve.fitting.table_task.TableTask.population", 2)
 
 
 @pytest.fixture

@@ -34,7 +34,13 @@ def submit(config_path: Path, url: str, out: str, assignments: Sequence[str] = (
     root = Path(os.path.commonpath([file.parent for file in files]))
     # The config may have absolute paths, so its path settings are given anew.
     moved = problem.moved(lambda path: Path(os.path.relpath(path, root)))
-    settings = [*assignments, *(f"problem.{key}={json.dumps(str(v))}" for key, v in moved.items())]
+    settings = [
+        *assignments,
+        *(
+            f"problem.{key}={json.dumps(v, default=str, ensure_ascii=False)}"
+            for key, v in moved.items()
+        ),
+    ]
     command = ["python", "-m", "evolve", "run", str(files[0].relative_to(root)), "--out", out]
     command += [f"--set={setting}" for setting in settings]
     with tempfile.TemporaryDirectory() as folder:

@@ -41,7 +41,9 @@ PARAMETERS_PER_VALUE = 2  # at most, in one network, for each target value that 
 MOST_FEATURES, MOST_MODULES, WAVELETS_PER_FEATURE = 200, 12, 24
 # Below this share of the target's spread, errors are alike, and the smaller model wins.
 EXACT = 1e-7
-STEPS_PER_FOLD = 3  # times that a training is scored, so that a poor design can be stopped
+# Times that a design is scored in each fold. More would stop designs sooner, and so lose the slow
+# starters: that cost 5% of accuracy on the development splits.
+STEPS_PER_FOLD = 3
 # The first designs to try, from 0 to 1 along each gene's range. Any other gene is at the middle.
 STARTS: list[dict[str, float]] = [
     {"modules": 0, "units": 0, "inputs": 1, "compress": 0, "picked_lags": 0.8, "horizon": 0},

@@ -96,11 +96,12 @@ class Refitter:
         networks = list(networks)
         for place, own in enumerate(networks):
             others = [other.member for other in networks if other is not own]
+            name = f"{own.checkpoint}+{steps}"
             trainer, start = (
                 own.trainer.on_residuals(own.member, others, spans),
                 own.state._replace(stalls=0),
             )
-            further = self._train(f"{own.checkpoint}+", trainer, spans, start, start.steps + steps)
+            further = self._train(name, trainer, spans, start, start.steps + steps)
             networks[place] = replace(further, trainer=own.trainer)
         return networks
 

@@ -89,7 +89,7 @@ class SeriesTask(Task):
     season: int | None  # rows in a period
 
     score_name = "free-run score"
-    usual_members = 16
+    population, usual_members = 16, 16
     penalty_range, dilation_range = (0.3, 1000), (0.3, 8)
 
     @property

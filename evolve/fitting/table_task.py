@@ -1,6 +1,5 @@
 """Learning a table, whose rows are predicted each on its own."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -31,9 +30,11 @@ ROUNDS = (8, 8, 8, 16, 32, 64, 128, 256, 512)
 ROUND_WORK, SETBACK = 1.5e10, 1.02
 # With this many times the searched rows, the model gains from rounds that would overfit the folds.
 MANY_MORE_ROWS = 4
-# These were chosen with `benchmarks.table_quality --development`. Up to SMALL_ROWS, every design
-# within WORST_MEMBER times the best is a member, and backfitting must gain SMALL_GAIN to be used.
+# These were chosen with `benchmarks.table_quality --development`. A member's error is within
+# WORST_MEMBER times the best. Up to SMALL_ROWS, backfitting must gain SMALL_GAIN to be used.
 SMALL_ROWS, WORST_MEMBER, SMALL_GAIN = 400, 1.3, 0.03
+CLEAN = 0.01  # a validation error below this share of the target's spread
+RACE, RACE_WORK = ((24, 12), (60, 4), (300, 1)), 5e6  # steps, and the networks that stay in
 SHARE_POWER, LEAST_SHARE = 4, 0.15  # a teacher's share falls with this power of its error
 
 
@@ -44,7 +45,7 @@ def table_task(dataset: Dataset) -> "TableTask":
 
 class TableTask(Task):
     score_name = "validation RMSE"
-    usual_members, finalists = 4, 10
+    population, usual_members, finalists = 6, 4, 10
     penalty_range, dilation_range = (0.02, 50), (0.5, 25)
 
     @property
@@ -72,14 +73,15 @@ class TableTask(Task):
         charge: SizeCharge,
     ) -> Ensembles:
         """The mean of the best designs, trained together for as long as the folds gain."""
-        is_small = len(self.splits.training) <= SMALL_ROWS and not self.dataset.is_signal
+        is_small = self._is_small
         teacher = self._teacher(finalists[0], cap // 2) if is_small else None
         cap -= teacher.design.structure.parameters if teacher else 0
-        choose = self._all_good if is_small else self._best_together
-        chosen = choose(refitter, finalists, cap, charge)
+        chosen = self._members(refitter, finalists, cap, charge)
         rounds, by_fold = self._best_round(refitter, chosen, SMALL_GAIN if is_small else 0)
         if len(spans[0]) > MANY_MORE_ROWS * sum(map(len, self.splits.searched)):
             rounds = max(rounds, 2)
+        elif rounds and not is_small:  # with more rows than a fold has, it can train for longer
+            rounds += 1
         refits = [
             refitter.afresh(finalist, spans, seed)
             if is_small and not rounds
@@ -93,37 +95,54 @@ class TableTask(Task):
                 networks = refitter.backfit(networks, [span], steps)
             refitted.append(ensemble_of(networks))
         found = Ensembles(self.validation_error(by_fold), refitted, by_fold)
+        size = size_of(chosen[0])
+        is_clean = found.validation_error < CLEAN * self.data.spread
+        if is_clean and 2 * size > cap and self.data.count(spans[:1]) >= 3 * size and not teacher:
+            found = found._replace(refitted=self._race(refitter, finalists, spans, refitted))
         return self._with_student(found, teacher, spans) if teacher else found
 
-    def _all_good(
+    def _members(
         self, refitter: Refitter, finalists: list[Finalist], cap: int, charge: SizeCharge
     ) -> list[Finalist]:
-        """With few rows, which of the good designs is best is mostly chance, so all are taken."""
-        values = [charge(refitter.validation_error([own]), size_of(own)) for own in finalists]
-        chosen: list[Finalist] = []
-        for place in np.argsort(values, kind="stable"):
-            is_good = values[place] <= WORST_MEMBER * min(values) and min(values) > 2 * charge(0, 1)
-            if size_of(finalists[place]) <= cap and (is_good or not chosen):
-                chosen.append(finalists[place])
-                cap -= size_of(finalists[place])
-        return chosen
-
-    def _best_together(
-        self, refitter: Refitter, finalists: list[Finalist], cap: int, charge: SizeCharge
-    ) -> list[Finalist]:
-        """Add whichever finalist lowers the error most, while one is worth its size."""
+        """Which of the good designs is best is mostly chance, so all that fit are taken."""
 
         def value(members: list[Finalist]) -> float:
-            size = sum(map(size_of, members))
-            return charge(refitter.validation_error(members), size) if size <= cap else math.inf
+            return charge(refitter.validation_error(members), sum(map(size_of, members)))
 
-        chosen, others = list[Finalist](), list(finalists)
-        while others:
-            values = [value([*chosen, other]) for other in others]
-            if chosen and min(values) >= value(chosen):
-                break
-            chosen.append(others.pop(values.index(min(values))))
-        return chosen
+        values, chosen = [value([own]) for own in finalists], list[Finalist]()
+        for place in np.argsort(values, kind="stable"):
+            is_good = values[place] <= WORST_MEMBER * min(values)
+            if is_good and size_of(finalists[place]) <= cap:
+                chosen.append(finalists[place])
+                cap -= size_of(finalists[place])
+        chosen = chosen or finalists[:1]
+        # The folds can tell that one is enough if they have many rows, or if its error is nil.
+        is_exact = min(values) < 2 * charge(0, 1)
+        is_one_enough = not self._is_small and value(chosen[:1]) <= value(chosen)
+        return chosen[:1] if is_exact or is_one_enough else chosen
+
+    @property
+    def _is_small(self) -> bool:
+        return len(self.splits.training) <= SMALL_ROWS and not self.dataset.is_signal
+
+    def _race(
+        self, refitter: Refitter, finalists: list[Finalist], spans: Spans, usual: list[Ensemble]
+    ) -> list[Ensemble]:
+        """For clean data and room for one network, where all depends on the local minimum.
+
+        Every fold's network trains on, and the worse ones drop out. With several values for each
+        parameter and no noise, the training error is a fair judge.
+        """
+        networks = [network for finalist in finalists for network in finalist]
+        if networks[0].trainer.design.work(spans[:1]) > RACE_WORK:
+            return usual
+        for steps, kept in RACE:
+            networks = [refitter.backfit([own], spans[:1], steps)[0] for own in networks]
+            networks.sort(key=lambda own: self.error([(ensemble_of([own]), spans[0])]))
+            networks = networks[:kept]
+        later = (refitter.backfit(networks, [span], RACE[0][0]) for span in spans[1:])
+        raced = [ensemble_of(own) for own in (networks, *later)]
+        return min(usual, raced, key=lambda own: self.error([(own[0], spans[0])]))
 
     def _teacher(self, best: Finalist, room: int) -> Teacher | None:
         design, training = best[0].trainer.design, self.splits.training

@@ -38,6 +38,7 @@ class Task(ABC):
     splits: Splits
 
     score_name: ClassVar[str]
+    population: ClassVar[int]  # of the search, by default
     usual_members: ClassVar[int]  # share the size cap, since several networks beat one large one
     penalty_range: ClassVar[tuple[float, float]]
     dilation_range: ClassVar[tuple[float, float]]

@@ -24,6 +24,7 @@ FIRST_DAMPING = 0.01
 ATTEMPTS = 8  # at one step, with more damping each time
 LEAST_GAIN, PATIENCE = 1e-4, 4  # training ends after this many steps in a row that gain less
 RECOUNT_STEPS = 5  # between estimates of `TrainingState.freedom`
+HESSIAN_VALUES = 4  # for each parameter, at least
 ROUNDING = 0.1  # |w| is smoothed this close to zero, in units of the prior's deviation
 
 # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it maps each
@@ -184,7 +185,7 @@ class GaussNewton:
     def _step(self, state: TrainingState) -> TrainingState:
         vector, steps, damping, freedom, stalls = state
         count = sum(block.count for block in self.blocks)
-        hessian, descent, squares = self._normal_equations(vector)
+        hessian, descent, squares = self._normal_equations(vector, steps)
         shift = vector - self.prior.mean
         precision = self.prior.penalty * self.prior.precision
 
@@ -211,16 +212,25 @@ class GaussNewton:
             damping *= 4
         return state._replace(steps=steps + 1, stalls=PATIENCE)
 
-    def _normal_equations(self, vector: Floats) -> tuple[Floats, Floats, float]:
-        """Only the lower half of the Hessian is filled in."""
+    def _normal_equations(self, vector: Floats, turn: int) -> tuple[Floats, Floats, float]:
+        """Only the lower half of the Hessian is filled in.
+
+        It takes most of the time, and it only shapes the step. So where there are many values for
+        each parameter, it comes from some of the blocks, which take turns. The gradient is exact.
+        """
+        count = sum(block.count for block in self.blocks)
+        stride = max(1, min(count // max(HESSIAN_VALUES * len(vector), 1000), len(self.blocks)))
+        sampled = range(turn % stride, len(self.blocks), stride)
+        scale = count / max(sum(self.blocks[place].count for place in sampled), 1)
         network, descent, squares = self._network(vector), np.zeros(len(vector)), 0.0
         hessian = np.zeros((len(vector), len(vector)), self.blocks[0].d.dtype, order="F")
         add_square = get_blas_funcs("syrk", [hessian])
-        for block in self.blocks:
+        for place, block in enumerate(self.blocks):
             errors, jacobian = block.linearised(network, self.structure)
-            is_by_row = jacobian.flags.c_contiguous  # either order is taken without a copy
-            terms = jacobian.T if is_by_row else jacobian
-            add_square(1, terms, 1, hessian, trans=is_by_row, lower=True, overwrite_c=True)
+            if place in sampled:
+                is_by_row = jacobian.flags.c_contiguous  # either order is taken without a copy
+                terms = jacobian.T if is_by_row else jacobian
+                add_square(scale, terms, 1, hessian, trans=is_by_row, lower=True, overwrite_c=True)
             descent += jacobian @ errors
             squares += float(errors @ errors)
         return hessian, descent, squares

@@ -92,7 +92,7 @@ def wavelet_problem(
 
 
 class WaveletProblem(Problem):
-    usual_population, stops_early = 8, True
+    stops_early = True
 
     def __init__(
         self, learner: "Learner", space: Space, starts: Floats, missing: tuple[str, ...], seed: int
@@ -102,6 +102,7 @@ class WaveletProblem(Problem):
         self.value_name = f"{learner.task.score_name}, with a charge for size"
         self._trained: dict[bytes, tuple[float, bytes]] = {}  # by row: its value and its states
         self.finalists = learner.task.finalists
+        self.usual_population = learner.task.population
         self.generations = 12 if learner.network_cap <= QUICK_PARAMETERS else 6
 
     def evaluate(self, batch: Batch) -> Results:
