@@ -54,7 +54,9 @@ class Selection:
         named: set[Column] = set()
         for column in (*targets, *given, *(c for c in excluded if c not in groups), *groups):
             if column in named:
-                raise TableError(f"Column {column.name!r} is named for two roles.")
+                raise TableError(
+                    f"Column {column.name!r} is named twice as a target, input, exclusion or group."
+                )
             named.add(column)
         d = np.stack([self._numbers(column) for column in targets], axis=1)
         unused = [column for column in table.columns if column not in named]

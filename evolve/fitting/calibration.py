@@ -15,6 +15,7 @@ from evolve.networks.wavelet.network import no_limits
 MOST_ERRORS, MOST_SCORES, MOST_FEATURES = 5000, 999, 30
 CENTRES, CLUSTERED_ROWS, RADIUS_MARGIN = 16, 2000, 1.25
 RIDGES, FOLDS, STEPS = (1e9, 1000, 100, 10, 1), 5, 8  # of the fit to the errors' sizes
+TRUSTED_TEST_ROWS = 60  # with this many, the test and the folds count alike
 SMALLEST_ERROR = 1e-9
 FURTHEST_LEAD = 1e6
 
@@ -28,7 +29,11 @@ class Unseen(NamedTuple):
 
 
 def calibrate(
-    data: ScaledData, read: Sequence[Feature], parts: Sequence[Unseen], keeps_growing: bool
+    data: ScaledData,
+    read: Sequence[Feature],
+    parts: Sequence[Unseen],
+    test: range,
+    keeps_growing: bool,
 ) -> Intervals | None:
     """`read` is what the model reads. If `keeps_growing`, errors grow past the longest lead too."""
     places, outputs, leads = map(np.concatenate, zip(*parts, strict=True))
@@ -50,6 +55,11 @@ def calibrate(
     is_next = leads == 1 if np.count_nonzero(leads == 1) > 2 * FOLDS else leads > 0
     fits = [_fit_noise(np.c_[terms, terms**2], own + SMALLEST_ERROR, is_next) for own in errors.T]
     noise, limits, scores = map(np.array, zip(*fits, strict=True))
+    # The folds' networks learned from fewer rows, so their errors are brought to the test's level.
+    if (is_tested := places >= test.start).any() and not is_tested.all():
+        sizes = [np.sqrt(scores[:, own]).mean(axis=1) ** 2 for own in (is_tested, ~is_tested)]
+        trust = len(test) / (len(test) + TRUSTED_TEST_ROWS)
+        scores[:, ~is_tested] *= (sizes[0] / sizes[1])[:, None] ** trust
     ranks = np.ceil(np.linspace(0, len(places) + 1, min(len(places), MOST_SCORES) + 2)[1:-1] - 1e-9)
     centres, radius = _cover(everywhere[:, : len(features)])
     bounds = data.limits(range(len(data.rows)))

@@ -214,7 +214,9 @@ class Learner:
             metrics = {"validation_rmse": error, **assessment.metrics()}
             metrics["parameters"] = saved.network.parameters
             unseen = [task.unseen(ensemble, span) for ensemble, span in held_out]
-            intervals = calibrate(data, saved.features, unseen, not dataset.input_names)
+            intervals = calibrate(
+                data, saved.features, unseen, splits.test, not dataset.input_names
+            )
             effects = explain(saved, task.explained_rows)
             figures = effect_figures(effects, bool(saved.memory)) | assessment.figures()
             figures["experts"] = expert_panels(saved, rows)

@@ -77,10 +77,15 @@ def test_a_free_run_and_its_jacobian(structure, seed, is_limited, horizon):
     d = measured.copy()
     d[[5, 6, 11], 0] = d[15:] = np.nan
     member = Member(features, structure.network(vector))
-    assert run_series(Ensemble((member,)), x, d) == pytest.approx(plain_series(member, x, d))
+    assert run_series(Ensemble((member,)), x, d, np.zeros(20, int)) == pytest.approx(
+        plain_series(member, x, d)
+    )
     read = read_features(features, np.hstack([x, measured]))
     stretch = FreeRunBlock(
-        read.T.copy(), d, Whitening.of(features, read), Feedback.of(features, 1, d, horizon)
+        read.T.copy(),
+        d,
+        Whitening.of(features, read),
+        Feedback.of(features, 1, np.isnan(d), np.arange(20) % horizon),
     )
     assert_jacobian_matches(stretch, structure, vector, rng)
 
@@ -90,7 +95,9 @@ def test_a_series_model_ignores_a_member_that_runs_away():
         return Member((Feature(0, 1),), Structure(1, 0, 1, 1).network(np.array([gain, 0])))
 
     d = np.r_[1, [np.nan] * 30][:, None]
-    outputs = run_series(Ensemble(tuple(map(member, (0.8, 3, 0.9)))), np.empty((31, 0)), d)
+    outputs = run_series(
+        Ensemble(tuple(map(member, (0.8, 3, 0.9)))), np.empty((31, 0)), d, np.zeros(31, int)
+    )
     assert outputs[1:, 0] == pytest.approx(0.9 ** np.arange(1, 31))
 
 

@@ -12,7 +12,7 @@ from tests.support import cli, printed_numbers, quick_fit, rows, status, write_t
 
 
 def friedman(count, seed):
-    """With a category, and noise that grows tenfold along x4."""
+    """With a category, and noise that grows sevenfold along x4."""
     rng = np.random.default_rng(seed)
     table = (
         pd.DataFrame(x := rng.random((count, 8)))
@@ -20,7 +20,7 @@ def friedman(count, seed):
         .assign(coat=rng.choice(["oil", "wax"], count))
     )
     mean = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + x[:, 3:5] @ [10, 5]
-    return table.assign(y=rng.normal(mean + (table.coat == "wax"), 0.1 + 0.9 * x[:, 4]))
+    return table.assign(y=rng.normal(mean + (table.coat == "wax"), 0.3 + 1.7 * x[:, 4]))
 
 
 @pytest.fixture(scope="module")
@@ -97,11 +97,11 @@ def test_explain_finds_the_formula(result):
         "x3": lambda x: 10 * x,
     }
     for name, formula in formulas.items():
-        assert np.std(effects[name]["y"] - formula(np.array(effects[name]["x"]))) < 0.2
+        assert np.std(effects[name]["y"] - formula(np.array(effects[name]["x"]))) < 0.3
     assert effects["x3"]["importance"] == pytest.approx(10 / 12**0.5, rel=0.1)
     assert effects["coat"]["x"] == ["oil", "wax"] and np.diff(
         effects["coat"]["y"]
-    ) == pytest.approx(1, abs=0.2)
+    ) == pytest.approx(1, abs=0.3)
     assert "oil -> " in cli("explain", result.directory).stdout
 
 

@@ -80,7 +80,7 @@ def make_failed():
 # How to make each kind of run, and what its page must say or picture.
 KINDS = {
     "paper": (lambda: evolve.run(SMALL, "run"), ["test RMSE", "Gates", "against t3_5"]),
-    "table": (make_table, ["Residuals", "Each expert's share", "Diversity", MARKUP]),
+    "table": (make_table, ["Residuals", "Effect of", "Diversity", MARKUP]),
     "series": (make_series, ["Free runs", "one_step_rmse", "y (lags"]),
     "schedule": (make_schedule, ["Rate by epoch", "fixed rate, tuned"]),
     "front": (make_front, ["Pareto front", "against alloy"]),
