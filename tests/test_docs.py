@@ -1,15 +1,15 @@
 import os
 import re
 import runpy
+import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import evolve
-from tests.support import CONFIGS, ROOT
+from tests.support import CONFIGS, ROOT, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -34,14 +34,14 @@ def quick_commands(page):
 
 
 @pytest.mark.parametrize("page", [*filter(quick_commands, PAGES)], ids=lambda page: page.name)
-def test_the_quick_commands_run_as_written(page):
+def test_the_quick_commands_run_as_written(page, brief_fits, monkeypatch):
     if page.stem == "solver-tutorial" and not shutil.which("ngspice"):
         pytest.skip("needs ngspice")
     Path("configs").symlink_to(CONFIGS)
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     for command in quick_commands(page):
-        done = subprocess.run(command, shell=True, env=os.environ | path, capture_output=True)
-        assert done.returncode == 0, (command, done.stderr.decode())
+        done = cli(*shlex.split(command.partition(" > ")[0], comments=True)[1:])
+        assert done.returncode == 0, (command, done.stderr)
     assert list(Path("runs").glob("*/run.sqlite"))
 
 
