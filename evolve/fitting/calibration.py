@@ -56,8 +56,10 @@ def calibrate(
     fits = [_fit_noise(np.c_[terms, terms**2], own + SMALLEST_ERROR, is_next) for own in errors.T]
     noise, limits, scores = map(np.array, zip(*fits, strict=True))
     # The folds' networks learned from fewer rows, so their errors are brought to the test's level.
-    if (is_tested := places >= test.start).any() and not is_tested.all():
-        sizes = [np.sqrt(scores[:, own]).mean(axis=1) ** 2 for own in (is_tested, ~is_tested)]
+    # Errors further ahead are too much alike to compare by.
+    is_tested = places >= test.start
+    if all(map(np.any, compared := (is_next & is_tested, is_next & ~is_tested))):
+        sizes = [np.sqrt(scores[:, own]).mean(axis=1) ** 2 for own in compared]
         trust = len(test) / (len(test) + TRUSTED_TEST_ROWS)
         scores[:, ~is_tested] *= (sizes[0] / sizes[1])[:, None] ** trust
     ranks = np.ceil(np.linspace(0, len(places) + 1, min(len(places), MOST_SCORES) + 2)[1:-1] - 1e-9)

@@ -35,6 +35,7 @@ MANY_MORE_ROWS = 4
 SMALL_ROWS, WORST_MEMBER, SMALL_GAIN = 400, 1.3, 0.03
 CLEAN = 0.01  # a validation error below this share of the target's spread
 RACE, RACE_WORK = ((24, 12), (60, 4), (300, 1)), 5e6  # steps, and the networks that stay in
+VALUES_PER_PARAMETER = 15  # from which averaging has little noise left to cancel
 SHARE_POWER, LEAST_SHARE = 4, 0.15  # a teacher's share falls with this power of its error
 
 
@@ -118,7 +119,10 @@ class TableTask(Task):
         chosen = chosen or finalists[:1]
         # The folds can tell that one is enough if they have many rows, or if its error is nil.
         is_exact = min(values) < 2 * charge(0, 1)
-        is_one_enough = not self._is_small and value(chosen[:1]) <= value(chosen)
+        has_many_rows = self.data.count(self.splits.searched) >= VALUES_PER_PARAMETER * size_of(
+            chosen[0]
+        )
+        is_one_enough = has_many_rows and not self._is_small and value(chosen[:1]) <= value(chosen)
         return chosen[:1] if is_exact or is_one_enough else chosen
 
     @property
