@@ -14,7 +14,7 @@ from benchmarks.common import data_folder, print_table
 from benchmarks.series_problems import FORECASTS, SYSTEMS, record_of
 
 WARMUP, TANK_SEEDS, SEEDS = 50, range(10), range(3)
-FITTED_ROWS, AHEAD = 400, 12
+FITTED_ROWS, AHEAD, FORECAST_SEEDS = 400, 12, range(6)
 
 
 def fit(columns, seed):
@@ -37,7 +37,7 @@ def free_run(data, name, seed):
 
 def forecasts(name, seed):
     """The coverage at each lead, from every third one of the later rows."""
-    y = FORECASTS[name](np.random.default_rng(seed), 2 * FITTED_ROWS)
+    y = FORECASTS[name](np.random.default_rng([seed, len(name)]), 2 * FITTED_ROWS)
     model, covered = fit({"y": y[:FITTED_ROWS]}, seed), []
     for end in range(FITTED_ROWS, len(y) - AHEAD, 3):
         _, low, high = (
@@ -61,7 +61,7 @@ def main(data):
 
         rows = []
         for name in FORECASTS:
-            covered = np.mean(list(pool.map(partial(forecasts, name), SEEDS)), axis=0)
+            covered = np.mean(list(pool.map(partial(forecasts, name), FORECAST_SEEDS)), axis=0)
             rows.append(
                 [name, *(f"{own:.0%}" for own in (covered[0], covered[-1], covered.mean()))]
             )

@@ -56,7 +56,7 @@ def predict(
 ) -> None:
     """Print a model's prediction for each row of a table, as CSV. Columns are matched by name."""
     from evolve.data.table import TableError
-    from evolve.fitting.predictions import Matched
+    from evolve.fitting.matching import Matched
     from evolve.fitting.predictor import Request
     from evolve.models import load_model
     from evolve.networks.export.program import output_names
@@ -93,7 +93,7 @@ def score(
     """Show a model's errors on a table that has its targets."""
     from evolve.data.table import TableError
     from evolve.fitting import scoring
-    from evolve.fitting.predictions import Matched
+    from evolve.fitting.matching import Matched
     from evolve.models import load_model
     from evolve.networks.model import ModelError
     from evolve.report.summary import aligned, printable, short

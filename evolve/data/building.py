@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from evolve.arrays import Floats
 from evolve.data.cells import NOT_A_NUMBER, ColumnParser, DecimalMark, parse_number
-from evolve.data.headers import Heading, told_apart
+from evolve.data.headers import Heading, told_apart, unit_in
 from evolve.data.table import Cells, Column
 
 _INDEX_NAME = re.compile(r"|unnamed: 0|index|idx|id|row|rownames|record|no\.?|#", re.I)
@@ -63,7 +63,7 @@ def build_columns(
         has_names = any(own.name for own in headings[:2])
         may_index = len(built) < 2 and has_names and _INDEX_NAME.fullmatch(given.name)
         is_index = bool(may_index and (given.name or not built)) and _counts_rows(values)
-        unit = (parser.unit if parser else "") or unit
+        unit = (parser.unit if parser else "") or unit or unit_in(name)
         built.append(Column(name, values, cells, place, aliases, unit, is_index, fault or ""))
     return built, notes
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evolve.arrays import Floats
-from evolve.data.cells import is_missing, parse_number
+from evolve.data.cells import is_missing_text, parse_number
 from evolve.data.table import Column
 
 _SHORT_WORDS = {"no", "on", "ok", "up", "ja", "si"}
@@ -44,17 +44,17 @@ def encode(column: Column, categories: Sequence[str]) -> Floats:
     exact = {_normal(category): place for place, category in enumerate(categories)}
     loose: dict[object, float] = {}
     for category, place in exact.items():
-        loose[_loose(category)] = np.nan if _loose(category) in loose else place
-    places = [exact.get(text, loose.get(_loose(text), np.nan)) for text in map(_normal, texts)]
+        loose[_key(category)] = np.nan if _key(category) in loose else place
+    places = [exact.get(text, loose.get(_key(text), np.nan)) for text in map(_normal, texts)]
     return np.array(places, np.float64)[codes]
 
 
 def _normal(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFKC", text).split())
-    return "" if is_missing(text) and text.lower() != "none" else text
+    return "" if is_missing_text(text) else text
 
 
-def _loose(text: str) -> object:
+def _key(text: str) -> object:
     """A file that has only the grades 01 and 304 is read as numbers."""
     number = parse_number(text)
     return number.read(".") if number and not number.unit else text.casefold()

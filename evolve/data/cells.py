@@ -72,11 +72,17 @@ def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING
 
 
+def is_missing_text(cell: str) -> bool:
+    """Among categories, "none" may be one of them, and Na is sodium."""
+    return is_missing(cell) and cell.lower() != "none" and cell != "Na"
+
+
 @lru_cache(1 << 14)
 def parse_number(cell: str) -> Number | None:
     if len(cell) > LONGEST_NUMBER:
         return None
     text = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-")
+    text = re.sub(r"(?<=[\d.])[dD](?=[-+]\d+$)", "e", text)  # as Fortran writes a double
     parts = _DECORATED.fullmatch(text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
     if not parts or (parts["before"] == "(") != (parts["after"] == ")"):
         return None
@@ -138,8 +144,8 @@ class ColumnParser:
             self.marks = proven_marks(number for number in seen if number and self._fits(number))
 
     def texts(self) -> Cells:
-        """Those that stand for a missing value are emptied. "none" is a category here."""
-        spellings = [text for text in MISSING_SPELLINGS if text.lower() != "none"]
+        """Those that stand for a missing value are emptied."""
+        spellings = [text for text in MISSING_SPELLINGS if is_missing_text(text)]
         is_absent = pc.is_in(self.cells, pa.array([*filter(None, spellings), *self._missing]))
         return pc.if_else(is_absent, "", self.cells) if pc.any(is_absent).as_py() else self.cells
 

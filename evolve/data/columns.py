@@ -80,6 +80,11 @@ def find_code(values: Floats) -> Suspect | None:
     return None
 
 
+def is_surely_code(value: float) -> bool:
+    """Of the usual ones, those that hardly anybody would measure or ask about, such as -999."""
+    return _is_usual_code(value) and bool(re.search(r"999|e\+|3276|6553", f"{value:.15g}"))
+
+
 def _is_usual_code(value: float) -> bool:
     return bool(_USUAL_CODE.fullmatch(f"{value:.15g}"))
 

@@ -74,6 +74,9 @@ class Dataset:
     records: Sequence[int] = (0,)  # the rows of the whole at which a series starts afresh
     step: tuple[float, str] | None = None  # a series' time from row to row, and its unit
     group: str | None = None  # the column that told its records apart
+    groups: tuple[int, int] | None = (
+        None  # of rows that stay together: in training, and in the test
+    )
     weights: Floats | None = None  # of the rows of the whole, with a mean of 1
     is_signal: bool = False  # sampled from a paper's formula, so its test rows are never trained on
 

@@ -21,7 +21,10 @@ def arrow_table(frame: Any) -> Any:
     for _, cells in frame.items():
         if cells.dtype == object:  # pyarrow takes no mixture of types
             cells = cells.map(str, na_action="ignore")
-        columns.append(pa.array(cells, from_pandas=True))
+        column = pa.array(cells, from_pandas=True)
+        if pa.types.is_dictionary(column.type):  # Parquet would turn numbered ones into numbers
+            column = column.cast("string").dictionary_encode()
+        columns.append(column)
     return pa.table(columns, names=list(map(str, frame.columns)))
 
 

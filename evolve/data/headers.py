@@ -87,6 +87,9 @@ def _by_position(line: str, shape: Shape, data: Sequence[str]) -> Row | None:
 
 def is_header_of_numbers(row: Row, shape: Shape) -> bool:
     """Whether it is like 0, 1, 2, or 2019, 2020, 2021, or wavelengths, and the data are not."""
+    has_empty_corner = not row[0] and 0 in shape.texts and not shape.texts[0][""]
+    if has_empty_corner or (shape.words(row) and may_be_names(row)):
+        return True
     cells, later = shape.numbers(row), [shape.numbers(own) for own in shape.rows if own != row]
     if len(cells) < 3 or not later or any(map(_is_evenly_stepped, later[:3])):
         return False
@@ -142,6 +145,12 @@ def told_apart(found: Sequence[Heading]) -> list[Heading]:
             if counts[own.name] > 1 and mark:
                 found[i] = Heading(f"{own.name} ({mark})", (*own.aliases, own.name), own.unit)
     return found
+
+
+def unit_in(name: str) -> str:
+    """Such as the kW in "Power (kW)"."""
+    unit = re.search(r"[(\[]\s*([^()[\]]*[^\W\d][^()[\]]*?)\s*[)\]]$", name)
+    return unit[1] if unit and _is_unit(unit[1]) else ""
 
 
 def _is_unit(cell: str) -> bool:

@@ -20,6 +20,7 @@ from evolve.data.cells import is_missing, parse_number
 from evolve.data.headers import MOST_HEADER_LINES, Heading
 from evolve.data.lines import ONE_COLUMN, SPACES, Kind, Lines, split
 from evolve.data.shape import Row, Shape
+from evolve.data.summaries import SUMMARY
 from evolve.data.table import TableError, check_limits
 
 HeaderLine = int | Literal["none"] | None
@@ -33,7 +34,6 @@ MOST_BLOCKS, MOST_HEADINGS = 20_000, 500  # that are tried as further tables
 # A block with a header is a table if it has this many rows. Settings have one column of numbers.
 FEWEST_ROWS, FEWEST_ROWS_OF_ONE_NUMBER = 3, 30
 
-TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|합계)\W*", re.I)
 _RULER = re.compile(r"[\s|+:]*[-=_]{3}[-=_\s|+:]*")
 
 
@@ -99,14 +99,17 @@ def find_layout(
         )
     elif found and (start - top > 1 or any(parse_number(own.name) for own in found)):
         named = text.lines[top:start][text.kinds[top:start] > Kind.EMPTY]
-        notes += [f"Read {_span(named)} as the header."] * (len(named) > 1 or start - top == 1)
+        if len(named) > 1 or start - top == 1:
+            notes.append(f"Read {_span(named)} as the header.")
 
     body = text.part(start, end)
     is_repeat, restarts = _repeated_header(body, text.part(0, start), top, shape)
     is_skipped = is_repeat | _comments(body, shape)
     if count := np.count_nonzero(is_skipped & (body.kinds > Kind.EMPTY)):
         first = body.lines.numbers[is_skipped.argmax()]
-        notes.append(f"Skipped {count:,} lines of comments or repeated headers, from line {first}.")
+        notes.append(
+            f"Skipped comments or repeated headers from line {first} on, {count:,} in all."
+        )
     kept = body.lines[~is_skipped], body.kinds[~is_skipped]
     return Layout(separator, shape, found, *kept, restarts, notes)
 
@@ -227,54 +230,67 @@ def _find_header(
     """Where the header starts, where the data start, and what the header says."""
     filled = text.filled[:FURTHEST_START].tolist()
     if not shape.units:  # with no number to go by, the first full line has the names
-        top = next((i for i in filled if len(text.cells(i)) == shape.width), 0)
+        top = next((place for place in filled if len(text.cells(place)) == shape.width), 0)
         if not is_wanted or not filled:
             return top, top, None
         return top, top + 1, headers.headings([text.cells(top)], is_wrapped=False)
 
-    anchor = _first_clean_row(text, shape, filled)
-    data = [text.lines.text(place) for place in filled[anchor:][:FEWEST_SAMPLE_LINES]]
+    count = _first_clean_row(text, shape, filled)
+    above, below = filled[:count], filled[count:]
+    data = [text.lines.text(place) for place in below[:FEWEST_SAMPLE_LINES]]
+    lowest = _lowest_heading(text, shape, above) if is_wanted else None
+    if lowest is not None and (rows := _header_rows(text, shape, lowest, data)):
+        is_wrapped = text.separator == SPACES and not all(map(all, rows.values()))
+        start = _start_below(text, shape, lowest, below[0])
+        return min(rows), start, headers.headings(list(rows.values()), is_wrapped)
 
-    def names_in(place: int) -> Row | None:
-        return headers.fit_names(text.lines.text(place), text.separator, shape, data)
-
-    # Between the header and the first clean row, there may be rows with gaps or flaws.
-    first, lowest = anchor, None
-    for i in reversed(range(anchor)):
-        cells = text.cells(filled[i])
-        if _is_heading(text, shape, filled[i]):
-            lowest = i
+    # There is no row of words, so the names are numbers, if there are any.
+    first = below[0]
+    for place in reversed(above):
+        if not shape.is_row(text.cells(place)):
             break
-        is_row = len(cells) == shape.width and (
-            len(shape.numbers(cells)) or shape.has_labels(cells)
-        )
-        if is_row and first == i + 1 and (shape.words(cells) <= len(shape.units) / 2):
-            first = i
-        elif is_row and shape.words(cells) and i == 0 and not shape.has_labels(cells):
-            lowest = i if headers.may_be_names(cells) else None
-    if not is_wanted:
-        return filled[first], filled[first], None
-    if lowest is None or not names_in(filled[lowest]):
-        cells = text.cells(filled[first])
-        has_names = shape.words(cells) and headers.may_be_names(cells)
-        if first + 1 < len(filled) and (has_names or headers.is_header_of_numbers(cells, shape)):
-            return filled[first], filled[first] + 1, headers.headings([cells], is_wrapped=False)
-        return filled[first], filled[first], None
+        first = place
+    if is_wanted and first < filled[-1] and headers.is_header_of_numbers(text.cells(first), shape):
+        return first, first + 1, headers.headings([text.cells(first)], is_wrapped=False)
+    return first, first, None
 
-    top, rows = filled[lowest], [names_in(filled[lowest]) or []]
-    for place in range(top - 1, max(top - MOST_HEADER_LINES, -1), -1):
-        if _RULER.fullmatch(text.lines.text(place)):
+
+def _lowest_heading(text: _Text, shape: Shape, above: list[int]) -> int | None:
+    """Between it and the first clean row, there may be rows with gaps or flaws."""
+    flawed = None  # a row that is words where numbers belong, but seems to be data
+    for place in reversed(above):
+        cells = text.cells(place)
+        if _is_heading(text, shape, place):
+            if not shape.seems_measured(cells):
+                return place
+            flawed = place
+        elif place == above[0] and len(cells) == shape.width and shape.words(cells):
+            has_names = headers.may_be_names(cells) and not shape.has_labels(cells)
+            return place if has_names and flawed is None else flawed
+    return flawed
+
+
+def _header_rows(text: _Text, shape: Shape, lowest: int, data: list[str]) -> dict[int, Row]:
+    """By line, from the top down. None if the lowest cannot be paired with the columns."""
+    rows: dict[int, Row] = {}
+    for place in range(lowest, max(lowest - MOST_HEADER_LINES, -1), -1):
+        if _RULER.fullmatch(line := text.lines.text(place)):
             continue
-        if not (names := names_in(place)) or not headers.may_be_upper_row(names, rows[0]):
+        names = headers.fit_names(line, text.separator, shape, data)
+        if not names or (rows and not headers.may_be_upper_row(names, rows[min(rows)])):
             break
-        top, rows = place, [names, *rows]
-    start = filled[lowest] + 1
-    while text.kinds[start] == Kind.BLANK < shape.width - 1 or (
-        _RULER.fullmatch(text.lines.text(start)) and start < filled[anchor]
-    ):
-        start += 1
-    is_wrapped = text.separator == SPACES and not all(map(all, rows))
-    return top, start, headers.headings(rows, is_wrapped)
+        rows = {place: names} | rows
+    return rows
+
+
+def _start_below(text: _Text, shape: Shape, heading: int, first_clean: int) -> int:
+    """After any blank lines, rulers, and settings that stand where the dates belong."""
+    for place in range(heading + 1, first_clean):
+        is_blank = text.kinds[place] == Kind.BLANK and shape.width > 1
+        is_ruler = _RULER.fullmatch(text.lines.text(place))
+        if not (is_blank or is_ruler or shape.lacks_date(text.cells(place))):
+            return place
+    return first_clean
 
 
 def _is_heading(text: _Text, shape: Shape, place: int) -> bool:
@@ -315,15 +331,9 @@ def _end(text: _Text, shape: Shape, start: int) -> int:
             end = place
         elif len(cells) >= shape.least_width and not shape.words(cells):
             break  # a line that is neither is dropped only along with a footer above it
-    while end > start + 1 and (
-        text.kinds[end - 1] <= Kind.EMPTY
-        if end < len(text.lines) and text.kinds[end:].max() > Kind.EMPTY
-        else text.kinds[end - 1] == Kind.BLANK and shape.width > 1
-    ):
-        end -= 1
-        if len(text.lines) - end > FURTHEST_START:
-            return int(filled[filled < end][-1]) + 1
-    return end
+    has_footer = end < len(text.lines)
+    least = Kind.WORDS if has_footer else Kind.EMPTY if shape.width > 1 else Kind.BLANK
+    return max(start + 1, end - int(np.argmax(text.kinds[:end][::-1] >= least)))
 
 
 def _is_footer(cells: Row, shape: Shape, is_set_apart: bool) -> bool:
@@ -338,12 +348,6 @@ def _is_footer(cells: Row, shape: Shape, is_set_apart: bool) -> bool:
         return is_remark or is_set_apart or bool(SUMMARY.fullmatch(first))
     has_no_values = not shape.numbers(cells) and (len(cells) != shape.width or shape.words(cells))
     return bool(has_no_values and (is_set_apart or len(cells) < shape.least_width))
-
-
-SUMMARY = re.compile(
-    rf"{TOTAL.pattern}|(mean|average|avg|median|min|max|minimum|maximum|sd|std|stdev|count|n)\W*",
-    re.I,
-)
 
 
 def _repeated_header(body: _Text, above: _Text, top: int, shape: Shape) -> tuple[Flags, Indices]:

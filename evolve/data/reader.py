@@ -21,10 +21,11 @@ from evolve.data.cells import DecimalMark
 from evolve.data.encodings import guess_encoding, is_plain
 from evolve.data.frames import from_arrow
 from evolve.data.headers import Heading
-from evolve.data.layout import SUMMARY, TOTAL, HeaderLine, Layout, find_layout
+from evolve.data.layout import HeaderLine, Layout, find_layout
 from evolve.data.lines import Kind, Lines
 from evolve.data.sheets import SEPARATOR, SPREADSHEETS, read_sheet
-from evolve.data.table import Cells, Column, EmptyRows, Table, TableError, check_limits
+from evolve.data.summaries import summary_rows
+from evolve.data.table import Cells, EmptyRows, Table, TableError, check_limits
 
 MAX_BYTES = 512 << 20  # once unpacked
 ARROW_FORMATS = {
@@ -33,7 +34,6 @@ ARROW_FORMATS = {
     ".feather": "feather",
     ".arrow": "feather",
 }
-LONGEST_SUMMARY = 10  # rows
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def _table(layout: Layout, reading: Reading) -> Table:
     )
     if not columns:
         raise TableError(f"Found no rows of numbers in {rows.source}.")
-    count = len(rows) - _summary_rows(columns, len(rows), reading.categories)
+    count = len(rows) - summary_rows(columns, len(rows), reading.categories)
     if count < len(rows):
         notes.append(f"Skipped the totals or means from line {numbers[count]} on.")
         columns = [column.head(count) for column in columns]
@@ -183,35 +183,3 @@ def _parse(rows: Lines, layout: Layout, marks: set[DecimalMark], notes: list[str
         line = rows.numbers[np.argmax(widths > kept)]
         notes.append(f"Skipped the words after the last column, as in line {line}.")
     return cells[:kept]
-
-
-def _summary_rows(columns: list[Column], rows: int, categories: Collection[str]) -> int:
-    """How many last rows sum up the others. "average" may also be a grade, so the means decide."""
-    for labels in (column for column in columns[:2] if column.values is None):
-        count = 0
-        while count < min(LONGEST_SUMMARY, rows - 1):
-            if not SUMMARY.fullmatch(labels.text(rows - 1 - count)):
-                break
-            count += 1
-        if not count:
-            continue
-        known = {text.casefold() for text in labels.head(rows - count).distinct.texts}
-        for row in range(rows - count, rows):
-            label = labels.text(row)
-            if label.casefold() in known or label.casefold() in categories:
-                continue
-            if TOTAL.fullmatch(label) or _holds_means(columns, row, rows - count):
-                own = range(rows - count, row)  # such as a minimum above the mean
-                return rows - next((r for r in own if labels.text(r).casefold() not in known), row)
-    return 0
-
-
-def _holds_means(columns: list[Column], row: int, above: int) -> bool:
-    matches = []
-    for column in columns:
-        if column.values is not None and not np.isnan(column.values[row]):
-            others = column.values[:above][~np.isnan(column.values[:above])]
-            decimals = len(re.findall(r"(?<=[.,])\d*", column.text(row) + ".")[0])
-            rounding = 0.51 * 10.0**-decimals + 1e-9 * abs(column.values[row])
-            matches.append(len(others) and abs(others.mean() - column.values[row]) <= rounding)
-    return bool(matches) and all(matches)

@@ -13,8 +13,16 @@ from evolve.data.categories import categories_of, encode
 from evolve.data.clocks import find_clock, holds_dates, is_clock
 from evolve.data.columns import find_code, why_no_input
 from evolve.data.dataset import PARTS, Cuts, Dataset, Samples, arrange, check_size, is_complete
+from evolve.data.grouping import (
+    Grouping,
+    SplitKind,
+    choose_grouping,
+    find_identifier,
+    first_alike,
+    is_named_like_identifier,
+)
 from evolve.data.records import GAP, Step, check_step, find_records
-from evolve.data.splitting import Split, SplitKind, choose_split, find_identifier, first_alike
+from evolve.data.summaries import SUMMARY
 from evolve.data.table import MAX_CATEGORIES, Column, Table, TableError, check_limits, check_unit
 
 MIN_ROWS, MIN_SERIES_ROWS, MIN_GROUPS = 5, 30, 3
@@ -90,7 +98,7 @@ class Selection:
 
     @cached_property
     def _table(self) -> Table:
-        return self.tables[0] if len(self.tables) == 1 else _joined(self.tables, self.notes)
+        return self.tables[0] if len(self.tables) == 1 else _stacked(self.tables, self.notes)
 
     # The columns
 
@@ -116,6 +124,11 @@ class Selection:
                 "measured on. If new rows will have the same values there, add --split random."
             )
             return column
+        for column in filter(is_named_like_identifier, candidates):
+            if column.values is not None and not column.is_index:
+                self.notes.append(
+                    f"If new rows will have other values of {column.name!r}, give it as --group."
+                )
         return None
 
     def _without_sparse_columns(self, columns: list[Column], has_target: Flags) -> list[Column]:
@@ -160,6 +173,7 @@ class Selection:
                 f"Column {column.name!r} holds {len(categories):,} different texts, "
                 f"and an input may have {MAX_CATEGORIES} categories at most."
             )
+        _refuse_grouped_layout(column, categories)
         listed = ", ".join(repr(category) if category else "missing" for category in categories)
         merged = [text for text in column.distinct.texts if text not in categories]
         also = f" Other spellings, such as {merged[0]!r}, count as those." if merged else ""
@@ -183,24 +197,31 @@ class Selection:
         if group:
             labels = first_alike(_group_codes(group)[places])
             self._need(count := len(set(labels)), MIN_GROUPS, f"groups in {group.name!r}")
-            split = Split(labels, False, f"The {count:,} groups in {group.name!r} are kept whole.")
+            split = Grouping(
+                labels, False, f"The {count:,} groups in {group.name!r} are kept whole."
+            )
         else:
             whole, places, split = self._found_split(whole, others, places)
             self._need(len(np.unique(split.labels)), MIN_ROWS, "different rows")
         order, cuts = arrange(split.labels, split.is_in_order, holdout, rng)
         train, test = whole.train.take(places[order]).split(cuts.test)
-        return replace(whole, train=train, test=test, parts=cuts.parts, split=split.reason)
+        whole = replace(whole, train=train, test=test, parts=cuts.parts, split=split.reason)
+        sides = np.split(split.labels[order], [cuts.test])
+        trained, tested = (len(np.unique(own)) for own in sides)
+        return replace(whole, groups=(trained, tested))
 
     def _found_split(
         self, whole: Dataset, others: list[Column], places: Indices
-    ) -> tuple[Dataset, Indices, Split]:
+    ) -> tuple[Dataset, Indices, Grouping]:
         """A log is judged in the order of its dates. Its time is no input: new rows come later."""
         names = whole.input_names
         clocks = [c for c in others if c.name in names and is_clock(c, must_be_named=True)]
         is_category = np.array([name in whole.categories for name in names])
 
-        def split_at(rows: Indices, samples: Samples = whole.train) -> Split:
-            return choose_split(*samples.take(rows), names, is_category, bool(clocks), self.split)
+        def split_at(rows: Indices, samples: Samples = whole.train) -> Grouping:
+            return choose_grouping(
+                *samples.take(rows), names, is_category, bool(clocks), self.split
+            )
 
         split = split_at(places)
         clock = find_clock([*filter(holds_dates, others), *clocks])
@@ -270,6 +291,21 @@ class Selection:
             raise TableError(f"{self._table.source} has {count} {what}; {least} are needed.")
 
 
+def _refuse_grouped_layout(column: Column, categories: tuple[str, ...]) -> None:
+    """A spreadsheet may name each group only in its first row, or follow each with its total."""
+    texts, codes = column.distinct
+    named = len(texts) - 1
+    if texts[0] and named > 1 and len(codes) - column.missing == named < len(codes) / 3:
+        raise TableError(
+            f"Column {column.name!r} has each text once, above empty cells. If it holds for those "
+            "rows too, fill it in. Otherwise --exclude the column."
+        )
+    for category in categories:
+        group, _, word = category.rpartition(" ")
+        if group in categories and group and SUMMARY.fullmatch(word):
+            raise TableError(f"Column {column.name!r} holds {category!r}. Remove such subtotals.")
+
+
 def _group_codes(group: Column) -> Indices:
     if group.missing:
         raise TableError(
@@ -282,7 +318,7 @@ def _group_codes(group: Column) -> Indices:
     )
 
 
-def _joined(tables: Sequence[Table], notes: list[str]) -> Table:
+def _stacked(tables: Sequence[Table], notes: list[str]) -> Table:
     """One below the other, with the columns that they all have."""
     rows, columns = sum(table.rows for table in tables), []
     source = f"{tables[0].source} with the other {len(tables) - 1}"
@@ -321,7 +357,7 @@ def dataset_of_arrays(
     for name, values in zip((*names, *targets), [*rows.x.T, *rows.d.T], strict=True):
         check_size(name, values, smallest=0)
     is_category = np.array([name in categories for name in names])
-    labels, is_in_order, reason = choose_split(*rows, names, is_category, False, "auto")
+    labels, is_in_order, reason = choose_grouping(*rows, names, is_category, False, "auto")
     labels = labels if labels.any() else np.arange(len(labels))
     order, cuts = arrange(labels, is_in_order, 0, rng)
     train, test = rows.take(order).split(cuts.test)

@@ -12,6 +12,9 @@ from evolve.data.cells import DecimalMark, is_missing, parse_number, proven_mark
 Row = list[str]
 
 _DATE_START = re.compile(r"\d+[-/.:]\d+[-/.:]\d|\d+:\d\d")
+_READING = re.compile(
+    r"[<>≤≥~]|(?!1$|1/|10\^)[-+]?[.,]?\d|(err(or)?|over\w*|ol|n\.?d\.?|fail\w*)$", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,28 @@ class Shape:
         """Whether it is surely data, and no summary or setting with a gap where a label belongs."""
         if not self.least_width <= len(row) or not self.numbers(row) or self.words(row):
             return False
+        if self.lacks_date(row):
+            return False
         labels = (p for p, own in self.texts.items() if 4 * own[""] < len(self.rows))
         return all(row[place] for place in labels if place < self.least_width)
+
+    def is_row(self, row: Row) -> bool:
+        """Whether it may be data, with gaps or flaws, or else a header of numbers."""
+        return len(row) == self.width and (bool(self.numbers(row)) or self.has_labels(row))
+
+    def seems_measured(self, row: Row) -> bool:
+        """Whether its words are like "<0.5", "1.5 mV" or "ERR", and it names no column of text."""
+        cells = [row[place] for place in self.units if place < len(row)]
+        is_unnamed = not any(row[place] for place in self.texts if place < len(row))
+        return is_unnamed and any(map(_READING.match, cells))
+
+    def lacks_date(self, row: Row) -> bool:
+        """Whether it has a word in a column of dates."""
+        for place, own in self.texts.items():
+            dates = sum(count for cell, count in own.items() if _DATE_START.match(cell))
+            if 2 * dates > len(self.rows) and place < len(row) and row[place][:1].isalpha():
+                return not is_missing(row[place])
+        return False
 
     def is_heading(self, row: Row) -> bool:
         """Whether it may be a row of names or of units. In the latter, 1 or - means "none"."""

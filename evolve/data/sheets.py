@@ -42,7 +42,12 @@ def read_sheet(source: str, content: bytes, wanted: str | None) -> Lines:
 
 
 def _as_csv(workbook: CalamineWorkbook, name: str) -> bytes:
-    rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    sheet = workbook.get_sheet_by_name(name)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        # A cell that is merged down its column holds for each of those rows.
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
         [
             int(cell) if isinstance(cell, float) and cell % 1 == 0 and abs(cell) < 1e15 else cell

@@ -17,7 +17,7 @@ Cells = Any  # a pyarrow ChunkedArray. Reading a config imports this file, and p
 MAX_CATEGORIES = 30
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 20_000_000, 20_000, 100_000_000
 
-_MILLI_OR_MEGA = re.compile(r"(?<=[(\[_ /])M(?=(W|Wh|V|A|Pa|Hz|J|N|Ω)\b)")
+_MILLI_OR_MEGA = re.compile(r"(?<=[(\[_ /])M(?=(W|Wh|V|A|Pa|Hz|J|N|Ω|m|g)\b)")
 
 
 class TableError(ValueError):
@@ -119,6 +119,8 @@ class Table:
         close = difflib.get_close_matches(name, names, n=1)
         listed = ", ".join(map(repr, names[:40])) + (" ..." if len(names) > 40 else "")
         advice = f"Did you mean {close[0]!r}? " if close else ""
+        if close and close[0].partition("(")[0] == name.partition("(")[0]:
+            advice = f"It has {close[0]!r}, which may be in another unit. "
         advice += f"Its columns are {listed}."
         if not self.has_header:
             advice += " If a line holds their names, give its number as --header LINE."

@@ -15,6 +15,7 @@ from evolve.networks.wavelet.ensemble import Feature, fill_gaps, read_features
 MAX_TARGETS_SHOWN = 12
 SAMPLE_ROWS = 2000
 MOST_EXPERTS_DRAWN, MOST_LISTED = 10, 12
+FEWEST_TESTED = 8  # independent rows or groups
 LEAST_GAIN = 0.05  # a model that saves less of a baseline's error is no better than it
 BASELINES = {
     "mean_rmse": "the mean of the training rows",
@@ -76,6 +77,12 @@ class Assessment:
     def notes(self, metrics: dict[str, float]) -> dict[str, str]:
         """How the rows were split, and the simplest baseline that the model fails to beat."""
         notes = {"split": self.dataset.split} if self.dataset.split else {}
+        if 0 < (tested := (self.dataset.groups or (0, 0))[1]) < FEWEST_TESTED:
+            what = "rows" if tested == len(self.dataset.test.d) else "groups"
+            notes["doubt"] = (
+                f"The test rests on few {what} ({tested}), so test_rmse may be off by a factor "
+                "of two or more."
+            )
         for key, baseline in BASELINES.items():
             error, other = metrics.get("test_rmse"), metrics.get(key)
             if error is not None and other is not None and error > (1 - LEAST_GAIN) * other:

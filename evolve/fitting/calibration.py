@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evolve.arrays import Flags, Floats, Indices
+from evolve.data.dataset import Dataset
 from evolve.fitting.splits import ScaledData
 from evolve.networks.intervals import Intervals, distances_to, growth_at, terms_of
 from evolve.networks.wavelet.ensemble import Feature
@@ -32,16 +33,17 @@ def calibrate(
     data: ScaledData,
     read: Sequence[Feature],
     parts: Sequence[Unseen],
-    test: range,
-    keeps_growing: bool,
+    dataset: Dataset,
 ) -> Intervals | None:
-    """`read` is what the model reads. If `keeps_growing`, errors grow past the longest lead too."""
+    """`read` is what the model reads."""
     places, outputs, leads = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(places, kind="stable")
     order = order[np.isfinite(outputs - data.d[places]).all(axis=1)[order]]
     if len(order) < FOLDS:
         return None
-    known_leads, growth = _growth(abs(outputs - data.d[places])[order], leads[order], keeps_growing)
+    known_leads, growth = _growth(
+        abs(outputs - data.d[places])[order], leads[order], not dataset.input_names
+    )
     order = order[:: 1 + len(order) // MOST_ERRORS]
     places, outputs, leads = places[order], outputs[order], leads[order]
     errors = abs(outputs - data.d[places]) / growth_at(leads, known_leads, growth)
@@ -57,11 +59,14 @@ def calibrate(
     noise, limits, scores = map(np.array, zip(*fits, strict=True))
     # The folds' networks learned from fewer rows, so their errors are brought to the test's level.
     # Errors further ahead are too much alike to compare by.
-    is_tested = places >= test.start
+    trained, tested = dataset.groups or (len(dataset.train.d), len(dataset.test.d))
+    is_tested = places >= len(dataset.train.d)
     if all(map(np.any, compared := (is_next & is_tested, is_next & ~is_tested))):
         sizes = [np.sqrt(scores[:, own]).mean(axis=1) ** 2 for own in compared]
-        trust = len(test) / (len(test) + TRUSTED_TEST_ROWS)
+        trust = tested / (tested + TRUSTED_TEST_ROWS)
         scores[:, ~is_tested] *= (sizes[0] / sizes[1])[:, None] ** trust
+    # A few groups give a rough idea of the spread among groups, as in Student's t.
+    scores *= np.sqrt((trained + tested + 1) / max(trained + tested - 3, 1))
     ranks = np.ceil(np.linspace(0, len(places) + 1, min(len(places), MOST_SCORES) + 2)[1:-1] - 1e-9)
     centres, radius = _cover(everywhere[:, : len(features)])
     bounds = data.limits(range(len(data.rows)))
@@ -80,7 +85,10 @@ def calibrate(
 
 
 def _growth(errors: Floats, leads: Indices, keeps_growing: bool) -> tuple[Floats, Floats]:
-    """The usual error in each doubling of the lead, made never to fall."""
+    """The usual error in each doubling of the lead, made never to fall.
+
+    If it `keeps_growing`, it does so past the longest lead too.
+    """
     from scipy.optimize import isotonic_regression  # slow to import
 
     bins = np.unique(np.ceil(np.log2(leads)), return_inverse=True)[1]

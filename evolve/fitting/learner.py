@@ -208,15 +208,14 @@ class Learner:
             for own in (ensembles[0], ensembles[-1])
         )
         held_out = [*zip(by_fold, (fold.validation for fold in splits.folds), strict=True)]
-        held_out += [(ensembles[0], splits.test)] * bool(splits.test)
+        if splits.test:
+            held_out.append((ensembles[0], splits.test))
         with np.errstate(all="ignore"):
             assessment = task.assess(tested)
             metrics = {"validation_rmse": error, **assessment.metrics()}
             metrics["parameters"] = saved.network.parameters
             unseen = [task.unseen(ensemble, span) for ensemble, span in held_out]
-            intervals = calibrate(
-                data, saved.features, unseen, splits.test, not dataset.input_names
-            )
+            intervals = calibrate(data, saved.features, unseen, dataset)
             effects = explain(saved, task.explained_rows)
             figures = effect_figures(effects, bool(saved.memory)) | assessment.figures()
             figures["experts"] = expert_panels(saved, rows)

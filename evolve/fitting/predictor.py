@@ -97,7 +97,7 @@ class Predictor(Model):
         with as_input_error(TableError, ModelError):
             request.check(self)
             if hasattr(X, "columns") or self.categories:
-                from evolve.fitting.predictions import predict_frame  # pyarrow is slow to import
+                from evolve.fitting.matching import predict_frame  # pyarrow is slow to import
 
                 frame = X if hasattr(X, "columns") else self._as_rows(X, object)
                 outputs = predict_frame(self, frame, request)

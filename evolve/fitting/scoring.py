@@ -5,7 +5,7 @@ import numpy as np
 from evolve.arrays import Floats
 from evolve.data.table import TableError
 from evolve.fitting.assessment import rmse
-from evolve.fitting.predictions import Matched
+from evolve.fitting.matching import Matched
 from evolve.fitting.predictor import Request
 
 LEVEL = 0.9

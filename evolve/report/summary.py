@@ -12,7 +12,7 @@ from evolve.store.run import StoredRun, continuation
 
 MAX_GENES = 60
 FRONT_ROWS = 9
-WRAPPED = "genes", "split", "warning"
+WRAPPED = "genes", "split", "doubt", "warning"
 CONTROL_CODES = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # which a terminal would act on
 
 

@@ -74,6 +74,13 @@ LAYOUTS = {
         "mass,mass\n" + body("{a},{b}"),
         ["mass (column1)", "mass (column2)"],
     ),
+    "settings below the header": (
+        "at,a,b\nGain,2,5\n" + body("10:{i:02},{a},{b}"),
+        ["at", "a", "b"],
+    ),
+    "sums with no label": ("id,b\n" + body("s{i},{b}") + f",{B.sum():.2f}", ["id", "b"]),
+    "an empty corner": (",400,470\n" + body("s{i},{a},{b}"), ["column1", "400", "470"]),
+    "Fortran": ("a b\n" + body("{a}D+00 {b}D+00"), ["a", "b"]),
     "dashes for units": ("p,q,len\n-,-,m\n" + body("{i},{a},{b}"), ["p", "q", "len"]),
 }
 
@@ -234,3 +241,29 @@ def test_any_bytes_give_a_table_or_a_refusal(tmp_path_factory, content, header, 
     assert inspect_table(found)["rows"] > 0
     assert {len(column.cells) for column in found.columns} == {found.rows}
     assert len({column.name for column in found.columns}) == len(found.columns)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("x,V\n0,1.5 mV\n1,2.5 mV\n4,3.5 V\n9,4.5 V\n16,5.5 V\n", "line 2: '1.5 mV' in 'V'"),
+        ("x,c,V\n1,<0.5,<0.1\n" + body("{i},{a},{b}"), "line 2: '<0.1' in 'V'"),
+        ("V\nERR\n1.5\n2.5\n", "line 2: 'ERR' in 'V'"),
+    ],
+)
+def test_a_flawed_first_row_is_no_header(text, fault):
+    assert read(text).column("V").fault.startswith(fault)
+
+
+def test_merged_cells_hold_for_their_rows():
+    workbook = openpyxl.Workbook()
+    for row in (["alloy", "y"], ["tin", 1], [None, 2], ["oak", 3], [None, 4]):
+        workbook.active.append(row)
+    workbook.active.merge_cells("A2:A3"), workbook.active.merge_cells("A4:A5")
+    workbook.save("t.xlsx")
+    assert read_table(Path("t.xlsx")).column("alloy").cells.to_pylist() == [
+        "tin",
+        "tin",
+        "oak",
+        "oak",
+    ]

@@ -128,6 +128,8 @@ def test_an_awkward_table_gives_a_sound_model(table):
         ({"x": X, "y": [""] * 40}, [], "is empty"),
         ({"x": X, "z": [""] * 40, "y": X}, ["--input=z"], "is empty"),
         ({"x": X, "y": ["a", "b"] * 20}, [], "holds text"),
+        ({"lot": ["a", *[""] * 19, "b", *[""] * 19], "x": X, "y": X}, [], "fill it in"),
+        ({"lot": [*"aaaa", "a Total"] * 8, "x": X, "y": X}, [], "subtotals"),
         ({"x": X * 1e200, "y": X}, [], "other units"),
         ({"x": X, "y": X}, ["--exclude=z"], "no column 'z'"),
         ({"x": X, "y": X}, ["--max-parameters=1"], "greater than or equal to 2"),

@@ -60,6 +60,17 @@ def test_another_unit_is_refused(graded):
         assert "and not in 'kW'" in cli("predict", graded, "new.csv").stderr
 
 
+def test_a_code_for_missing_is_not_predicted_from(graded):
+    Path("new.csv").write_text("grade,power\ngood,-9999\ngood,200\n")
+    assert "--missing -9999" in cli("predict", graded, "new.csv").stderr
+
+
+def test_numbered_categories_of_a_frame_stay_categories(brief_fits):
+    frame = pd.DataFrame({"n": pd.Categorical([1, 2, 3] * 20), "x": np.arange(60) % 17})
+    model = evolve.fit(frame.assign(y=frame.x + (frame.n == 2)), "y", **QUICK).model
+    assert model.predict(frame) == pytest.approx(frame.x + (frame.n == 2), abs=1e-3)
+
+
 def test_stacked_runs_each_have_their_own_lags(oven):
     run, frame = oven
     assert (

@@ -14,6 +14,7 @@ from evolve.data.table import MAX_CATEGORIES, Column
 
 SplitKind = Literal["auto", "random", "stretches"]
 
+FEWEST_NAMED_GROUPS = 5
 FEWEST_GROUPS = 8  # with fewer, too little would be left to learn from, or to test on
 # A column drifts if neighbouring rows differ by less than this share of what distant ones do, in
 # squares. At 0.5, a random split would understate the error by the square root of 2.
@@ -25,12 +26,12 @@ MOST_COMPARED_ROWS, MOST_COMPARED_INPUTS = 20_000, 30
 MOST_EXPLAINED = 0.8  # of the differences between curves; more, and new curves are predictable
 
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|serial)|(subject|animal|patient|specimen|participant|individual|batch|lot"
+    r"(?i:(.*[\W_])?(id|serial|s/?n)|(subject|animal|patient|specimen|participant|individual|batch|lot"
     r"|run|trial|device)([\W_]?(id|no\.?|nr|number))?)|.*[a-z](Id|ID)"
 )
 
 
-class Split(NamedTuple):
+class Grouping(NamedTuple):
     labels: Indices  # rows with the same label are on the same side of every split
     is_in_order: bool  # the labels are kept in the order of the rows, and not shuffled
     reason: str  # for the user
@@ -46,20 +47,20 @@ def first_alike(keys: Indices) -> Indices:
     return firsts[kinds]
 
 
-def choose_split(
+def choose_grouping(
     x: Floats, d: Floats, names: Sequence[str], is_category: Flags, has_clock: bool, kind: SplitKind
-) -> Split:
+) -> Grouping:
     """For rows in the order that they were recorded. `has_clock`: an input counts the time."""
     copies, settings = labels_of(np.hstack([x, d])), labels_of(x)
     if kind == "random":
-        return Split(copies, False, "At random, as asked.")
+        return Grouping(copies, False, "At random, as asked.")
     is_small = len(x) <= MOST_COMPARED_ROWS and x.shape[1] <= MOST_COMPARED_INPUTS
     clusters = _near_replicates(x, is_category) if is_small else None
     settings = settings if clusters is None else clusters
     in_turn = np.r_[0, np.diff(settings) != 0].cumsum()  # replicates in a row count as one
     if kind == "stretches" or _drifts(x, d, in_turn, is_category, has_clock):
         why = "as asked" if kind == "stretches" else "since neighbouring rows are alike"
-        return Split(
+        return Grouping(
             first_alike(in_turn)[copies], True, f"In stretches, the last for the test, {why}."
         )
 
@@ -69,28 +70,32 @@ def choose_split(
             f"Rows that differ only in {names[swept]!r} stay together, in {_count(labels):,} "
             "groups, since each group has a level of its own that the inputs do not explain."
         )
-        return Split(labels, False, reason)
+        return Grouping(labels, False, reason)
     if (count := _count(settings)) == len(x):
-        return Split(settings, False, "At random, since the rows seem independent.")
+        return Grouping(settings, False, "At random, since the rows seem independent.")
     levels = np.array([len(np.unique(column)) for column in x.T], float)
     is_factorial = (is_category | (levels <= 3)).all() and 2 * count >= levels.prod()
     if count < FEWEST_GROUPS or is_factorial:
         reason = (
             f"At random. The inputs take only {count:,} settings, and the error holds for those."
         )
-        return Split(copies, False, reason)
+        return Grouping(copies, False, reason)
     same = "the same" if clusters is None else "nearly the same"
-    return Split(settings, False, f"Rows with {same} inputs stay together: {count:,} settings.")
+    return Grouping(settings, False, f"Rows with {same} inputs stay together: {count:,} settings.")
+
+
+def is_named_like_identifier(column: Column) -> bool:
+    return bool(_ID_NAME.fullmatch(column.name))
 
 
 def find_identifier(columns: Sequence[Column], d: Floats) -> Column | None:
     """A column that tells apart the animals, specimens or runs which were each measured often."""
     for column in columns:
-        is_named = bool(_ID_NAME.fullmatch(column.name))
+        is_named = is_named_like_identifier(column)
         if column.values is not None and not (column.values == np.round(column.values)).all():
             continue
         texts, codes = column.distinct
-        if not FEWEST_GROUPS <= len(texts) <= len(d) / 2 or column.missing:
+        if not FEWEST_NAMED_GROUPS <= len(texts) <= len(d) / 2 or column.missing:
             continue
         if column.values is None:  # with fewer, they are categories, and a new one is not predicted
             if len(texts) > MAX_CATEGORIES and (is_named or _share_between(codes, d) > 0.1):

@@ -10,6 +10,7 @@ import numpy as np
 
 from evolve.arrays import Floats, Indices
 from evolve.data.categories import encode, is_symbol
+from evolve.data.columns import is_surely_code
 from evolve.data.frames import arrow_table, arrow_table_of_rows, from_arrow
 from evolve.data.reader import Reading, read_table
 from evolve.data.records import GAP, check_step, find_records
@@ -49,26 +50,27 @@ class Matched:
         request.check(model)
         width = len(model.targets.names) * (3 if request.interval else 1)
         outputs = np.full((table.rows + len(table.empty.after) + request.ahead, width), np.nan)
-        if not model.memory:
+        if model.memory:
+            self._predict_records(request, outputs)
+        else:
             outputs[self.places] = request.run(model, self.rows)
             self._note_doubts(self.rows)
             if empty := len(table.empty.after):
-                self.notes.append(f"{empty:,} rows are empty, and so are their predictions.")
-            return outputs
+                self.notes.append(f"Each empty row gets an empty prediction, {empty:,} in all.")
+        return outputs
 
-        padded, inputs = (
-            np.vstack([self.rows, np.full(len(model.columns), np.nan)]),
-            len(model.inputs.names),
-        )
-        records, seen = self._records(), []
-        last = next((own for own in records if own[-1] == table.rows - 1), records[-1])
+    def _predict_records(self, request: Request, outputs: Floats) -> None:
+        """In place. The record that the file ends with goes on to the end of `outputs`."""
+        records, seen, inputs = self._records(), [], len(self.model.inputs.names)
+        last = next((own for own in records if own[-1] == self.table.rows - 1), records[-1])
         for record in records:
             places = self._places_of(record)
             if record is last:
                 places = np.r_[places, self.places[-1] + 1 : len(outputs)]
-            rows = padded[np.r_[record, [GAP] * (len(places) - len(record))].astype(np.intp)]
+            rows = np.full((len(places), len(self.model.columns)), np.nan)
+            rows[np.flatnonzero(record != GAP)] = self.rows[record[record != GAP]]
             try:
-                predicted = request.run(model, rows)
+                predicted = request.run(self.model, rows)
             except ModelError as error:
                 if len(records) == 1:
                     raise
@@ -77,16 +79,13 @@ class Matched:
                 )
                 continue
             outputs[places[places != GAP]] = predicted[places != GAP]
-            seen.append(
-                np.hstack([rows[:, :inputs], predicted])[:, : rows.shape[1]]
-                if request.simulate
-                else rows
-            )
+            if request.simulate:
+                rows[:, inputs:] = predicted[:, : len(self.model.targets.names)]
+            seen.append(rows)
         if not seen:
             raise ModelError(self.notes[-1])
         self._note_doubts(np.vstack(seen))
         self._note_start(request, len(records))
-        return outputs
 
     @cached_property
     def places(self) -> Indices:
@@ -122,7 +121,17 @@ class Matched:
 
     def numbers(self, name: str, column: Column) -> Floats:
         check_unit(column, self.model.units.get(name, ""), self.table.source, AS_FITTED)
-        return self.table.numbers(column)
+        values, model = self.table.numbers(column), self.model
+        if name in model.columns:
+            low, high = model.input_range[:, model.columns.index(name)]
+            far = values[(values < 2 * low - high) | (values > 2 * high - low)]
+            for value in (far.min(), far.max()) if len(far) else ():
+                if is_surely_code(value):
+                    raise TableError(
+                        f"Column {name!r} holds {value:.15g}, far from the fitted {low:.6g} to "
+                        f"{high:.6g}. If that stands for a gap, add --missing {value:.15g}."
+                    )
+        return values
 
     @cached_property
     def _columns(self) -> dict[int, Column]:
@@ -146,7 +155,8 @@ class Matched:
         unknown = []
         for text, code in zip(texts, codes[np.unique(places, return_index=True)[1]], strict=True):
             if np.isnan(code):
-                unknown += [text] * bool(text)
+                if text:
+                    unknown.append(text)
             elif is_symbol(text) and text != (known := categories[int(code)]):
                 self.notes.append(f"Read {text!r} in {name!r} as the category {known!r}.")
         if unknown:
@@ -193,7 +203,8 @@ class Matched:
         reads = f"The model reads {self.model.memory} rows back"
         if records > 1:
             self.notes.append(f"Each of the {records:,} records starts afresh.")
-            self.notes += ["Only the last is forecast ahead."] * bool(request.ahead)
+            if request.ahead:
+                self.notes.append("Only the last is forecast ahead.")
         if not request.simulate:
             self.notes.append(f"{reads}, so as many get no prediction.")
         elif request.warmup is not None and request.warmup < self.model.memory:
