@@ -1,5 +1,6 @@
 """Learning a table, whose rows are predicted each on its own."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -35,7 +36,7 @@ MANY_MORE_ROWS = 4
 SMALL_ROWS, WORST_MEMBER, SMALL_GAIN = 400, 1.3, 0.03
 CLEAN = 0.01  # a validation error below this share of the target's spread
 RACE, RACE_WORK = ((24, 12), (60, 4), (300, 1)), 5e6  # steps, and the networks that stay in
-VALUES_PER_PARAMETER = 15  # from which averaging has little noise left to cancel
+MANY_VALUES = 2500  # from which the folds can tell the good designs apart
 SHARE_POWER, LEAST_SHARE = 4, 0.15  # a teacher's share falls with this power of its error
 
 
@@ -105,25 +106,29 @@ class TableTask(Task):
     def _members(
         self, refitter: Refitter, finalists: list[Finalist], cap: int, charge: SizeCharge
     ) -> list[Finalist]:
-        """Which of the good designs is best is mostly chance, so all that fit are taken."""
+        """With many rows, each that lowers the error most joins, while one is worth its size.
+
+        With fewer, which of the good designs is best is mostly chance, so all that fit are taken.
+        """
 
         def value(members: list[Finalist]) -> float:
-            return charge(refitter.validation_error(members), sum(map(size_of, members)))
+            size = sum(map(size_of, members))
+            return charge(refitter.validation_error(members), size) if size <= cap else math.inf
 
-        values, chosen = [value([own]) for own in finalists], list[Finalist]()
-        for place in np.argsort(values, kind="stable"):
-            is_good = values[place] <= WORST_MEMBER * min(values)
-            if is_good and size_of(finalists[place]) <= cap:
-                chosen.append(finalists[place])
-                cap -= size_of(finalists[place])
-        chosen = chosen or finalists[:1]
-        # The folds can tell that one is enough if they have many rows, or if its error is nil.
-        is_exact = min(values) < 2 * charge(0, 1)
-        has_many_rows = self.data.count(self.splits.searched) >= VALUES_PER_PARAMETER * size_of(
-            chosen[0]
-        )
-        is_one_enough = has_many_rows and not self._is_small and value(chosen[:1]) <= value(chosen)
-        return chosen[:1] if is_exact or is_one_enough else chosen
+        best, *others = sorted(finalists, key=lambda own: value([own]))
+        chosen, is_exact = [best], value([best]) < 2 * charge(0, 1)
+        if is_exact or self.data.count(self.splits.searched) >= MANY_VALUES:
+            while others:
+                values = [value([*chosen, other]) for other in others]
+                if min(values) >= value(chosen):
+                    break
+                chosen.append(others.pop(values.index(min(values))))
+            return chosen
+        for other in others:
+            has_room = sum(map(size_of, [*chosen, other])) <= cap
+            if has_room and value([other]) <= WORST_MEMBER * value([best]):
+                chosen.append(other)
+        return chosen
 
     @property
     def _is_small(self) -> bool:
