@@ -10,6 +10,7 @@ for requirement in (
     *project["dependencies"],
     *extras["sklearn"],
     *extras["optuna"],
+    *extras["s3"],
     *extras["test"],
 ):
     if match := re.match(r"([\w-]+)>=([\d.]+)", requirement):

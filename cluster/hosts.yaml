@@ -16,6 +16,7 @@ provider:
   worker_ips: [worker1.example, worker2.example]
 auth:
   ssh_user: ubuntu
+  ssh_private_key: ~/.ssh/evolve_cluster  # it is copied to the head, which starts the workers with it
 min_workers: 2
 max_workers: 2
 file_mounts:
@@ -24,7 +25,9 @@ setup_commands:
   - grep -q evolve-env ~/.bashrc || echo 'source ~/evolve-env/bin/activate' >> ~/.bashrc
 head_start_ray_commands:
   - >-
-    RAY_AUTH_MODE=token RAY_health_check_timeout_ms=3000
+    ulimit -S -n hard; RAY_AUTH_MODE=token RAY_health_check_timeout_ms=3000
     ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - >-
+    ulimit -S -n hard; RAY_AUTH_MODE=token
+    ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

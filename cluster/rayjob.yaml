@@ -1,28 +1,22 @@
-# A search as a KubeRay RayJob:  kubectl apply -f cluster/rayjob.yaml
+# A search as a KubeRay RayJob, with its run in object storage:
 #
-# Build an image that has evolve and "ray[default]", and name it in the two places below. Put the
-# config and its files in the volume, under project/. Each retry gets a new cluster, and `evolve run`
-# continues the run that it finds in the volume.
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: evolve-runs
-spec:
-  accessModes: [ReadWriteOnce]  # only the head mounts it
-  resources:
-    requests:
-      storage: 10Gi
----
+#   kubectl create configmap evolve-project --from-file=project/
+#   kubectl create secret generic evolve-s3 --from-env-file=s3.env    # AWS_ACCESS_KEY_ID and so on
+#   kubectl apply -f cluster/rayjob.yaml
+#
+# Build an image that has evolve with its extras "cluster" and "s3", and name it in the two places
+# below. A ConfigMap holds 1 MiB, so put larger files in the image. Each retry gets a new cluster,
+# and `evolve run` continues the run that it finds in the bucket. Deleting the job leaves the run.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
   name: evolve
 spec:
-  entrypoint: evolve run /data/project/search.toml --out /data/runs/search
+  entrypoint: evolve run /project/search.toml --out s3://bucket/runs/search
   backoffLimit: 5
   shutdownAfterJobFinishes: true
   rayClusterSpec:
-    rayVersion: "2.61.0"
+    rayVersion: "2.61.0"  # as in the image
     enableInTreeAutoscaling: true
     authOptions:
       mode: token
@@ -39,11 +33,13 @@ spec:
                 limits: {cpu: "2", memory: 8Gi}
               env:
                 - {name: RAY_health_check_timeout_ms, value: "3000"}  # give up a silent node sooner
+              envFrom:
+                - secretRef: {name: evolve-s3}
               volumeMounts:
-                - {name: runs, mountPath: /data}
+                - {name: project, mountPath: /project, readOnly: true}
           volumes:
-            - name: runs
-              persistentVolumeClaim: {claimName: evolve-runs}
+            - name: project
+              configMap: {name: evolve-project, defaultMode: 0555}
     workerGroupSpecs:
       - groupName: workers
         replicas: 1

@@ -5,13 +5,14 @@
 #
 # Submit it with evolve's environment active. That and the run directory must be on a file system
 # that the nodes share. Two minutes before the time limit the search stops cleanly, the job requeues
-# itself, and the next turn continues the run.
+# itself, and the next turn continues the run. Slurm requeues it too if a node fails.
+#
+# The job's traffic is encrypted with a key of its own. Export RAY_USE_TLS=0 to go without.
 #
 #SBATCH --job-name=evolve
 #SBATCH --ntasks-per-node=1
 #SBATCH --signal=B:USR1@120
 #SBATCH --requeue
-#SBATCH --no-kill
 #SBATCH --open-mode=append
 set -euo pipefail
 
@@ -31,32 +32,61 @@ trap 'is_out_of_time=true' USR1
 head=$(hostname --ip-address | awk '{print $1}')
 [[ $head != 127.* ]] || head=$(hostname --all-ip-addresses | awk '{print $1}')
 port=$(python -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])')
-cpus=${SLURM_CPUS_PER_TASK:-1}
 export RAY_DIRECTORY=/tmp/evolve-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}
+
+# Under --export=NONE, steps would not get the token. With the job's --gpus, each step would ask for
+# all of them; without it, a step gets those of its nodes.
+export SLURM_EXPORT_ENV=ALL
+unset SLURM_GPUS
+step=(srun --whole --no-kill --quiet)
+
+export RAY_USE_TLS=${RAY_USE_TLS:-1}
+if [ "$RAY_USE_TLS" = 1 ] && [ -z "${RAY_TLS_SERVER_CERT:-}" ]; then
+  # Ray checks that the certificate names the address that it connects to.
+  names=DNS:localhost,IP:127.0.0.1,IP:$head
+  for address in $("${step[@]}" hostname --all-ip-addresses); do names+=,IP:$address; done
+  EVOLVE_TLS_PEM=$(openssl req -x509 -newkey rsa:2048 -nodes -days 366 -subj /CN=evolve \
+    -addext "subjectAltName=$names" -keyout /dev/stdout 2>/dev/null)
+  export EVOLVE_TLS_PEM RAY_TLS_SERVER_KEY=$RAY_DIRECTORY/key.pem
+  export RAY_TLS_SERVER_CERT=$RAY_DIRECTORY/cert.pem RAY_TLS_CA_CERT=$RAY_DIRECTORY/cert.pem
+fi
 
 # One step a node. Every port is left to the system, so jobs can share a node. Ray is ended by
 # ending its step: `ray stop` would kill other jobs' processes too.
 start_ray() {
   local nodes=$1 where=$2
   shift 2
-  srun --nodes="$nodes" --ntasks="$nodes" "$where" --cpus-per-task="$cpus" --no-kill --quiet bash -c '
-    mkdir -p -m 700 "$RAY_DIRECTORY"
-    setsid ray start --block "$@" >/dev/null &
+  "${step[@]}" --nodes="$nodes" --ntasks="$nodes" "$where" bash -c '
+    mkdir -p -m 700 "$RAY_DIRECTORY" && [ -O "$RAY_DIRECTORY" ] || exit
+    if [ -n "${EVOLVE_TLS_PEM:-}" ] && [ ! -e "$RAY_TLS_SERVER_CERT" ]; then
+      openssl pkey -out "$RAY_TLS_SERVER_KEY" <<<"$EVOLVE_TLS_PEM"
+      openssl x509 -out "$RAY_TLS_SERVER_CERT" <<<"$EVOLVE_TLS_PEM"
+    fi
+    ulimit -S -n hard
+    # Left to itself, Ray would count the CPUs and the memory of the whole node.
+    cpus=${SLURM_CPUS_ON_NODE:-1} store=2000 limits=()
+    megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * cpus))}
+    if [ "$megabytes" -gt 0 ]; then
+      store=$((megabytes / 5 < store ? megabytes / 5 : store))
+      limits=(--memory=$(((megabytes - store) << 20)))
+    fi
+    setsid ray start --block --num-cpus="$cpus" --object-store-memory=$((store << 20)) \
+      "${limits[@]}" "$@" >/dev/null &
     trap "is_stopped=true" TERM
     wait $!
     status=$?
     kill -KILL -- -$! 2>/dev/null  # left to itself, Ray would drain for half a minute
     rm -rf "$RAY_DIRECTORY"
     ${is_stopped:-false} || exit $status' - \
-    --num-cpus="$cpus" --object-store-memory=2000000000 --min-worker-port=0 --max-worker-port=0 \
+    --min-worker-port=0 --max-worker-port=0 \
     --dashboard-agent-listen-port=0 --disable-usage-stats "$@" &
   steps+=($!)
 }
 stop_ray() {
   for _ in {1..20}; do  # a step may still be starting
     [ -n "$(jobs -rp)" ] || return 0
-    for step in $(squeue --steps --jobs="$SLURM_JOB_ID" --noheader --format=%i | grep '\.[0-9]'); do
-      scancel --quiet --signal=TERM "$step" 2>/dev/null || true
+    for id in $(squeue --steps --jobs="$SLURM_JOB_ID" --noheader --format=%i | grep '\.[0-9]'); do
+      scancel --quiet --signal=TERM "$id" 2>/dev/null || true
     done
     sleep 1
   done

@@ -14,6 +14,7 @@ from evolve.ga.early_stopping import Cutoffs
 from evolve.ga.results import Results
 
 MAX_CAUSE_LENGTH = 4000
+WINDOWS_CRASH = 0xC0000000  # Windows has no signals, and gives a crash a status from this on
 MAX_LOG_BYTES = 16_000
 NOT_FINITE = ", not a finite number."  # how the cause of an infinity or a NaN ends
 _PACKAGE = str(Path(__file__).parent) + os.sep
@@ -114,6 +115,8 @@ class Crash(Failure):
 
 
 def describe_exit(code: int) -> str:
+    if code >= WINDOWS_CRASH:
+        return f"The process crashed with status {code:#x}."
     if code >= 0:
         return f"The process exited with status {code}."
     hint = " It may have run out of memory." if code == -9 else ""

@@ -1,6 +1,7 @@
 """Loading a model from its run or its file, and saving it in other formats."""
 
 import logging
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -15,10 +16,11 @@ from evolve.networks import model_file
 from evolve.networks.export.program import Options, column_scaling, output_scaling
 from evolve.networks.model import Model, ModelError
 from evolve.networks.wavelet.ensemble import fill_gaps
+from evolve.settings import as_url
 from evolve.store import open_store
 from evolve.store.base import MODEL_FILE
 from evolve.store.directory import write_whole
-from evolve.store.run import StoredRun
+from evolve.store.run import StoredRun, continuation
 
 log = logging.getLogger(__name__)
 
@@ -28,40 +30,35 @@ EXPORTED_ENDINGS = {"c": (".c", ".h"), "onnx": (".onnx",)}
 
 def load_model(path: str | PathLike[str]) -> Predictor:
     """Load the model of a run directory, or a model file. It never needs Ray."""
-    path = Path(path)
-    file = path / MODEL_FILE if path.is_dir() else path
-    store, digest = open_store(file.parent), None
-    if path.is_dir() and not file.exists():
-        raise InputError(
-            f"{path} has no model: the run is {StoredRun(store).state}. "
-            f"`evolve resume {path} --finish` builds one from the best so far."
-        )
-    if file.name == MODEL_FILE and store.exists():
-        try:
-            run = StoredRun(store)
-        except InputError:
-            if path.is_dir():
-                raise
-        else:
-            digest = run.facts.get("product", {}).get("model")
-            if not run.artifacts:
-                log.warning(
-                    f"The search has found a better individual since this model was built. "
-                    f"`evolve resume {file.parent} --finish` builds a model from that one."
-                )
+    if (url := as_url(path)) or Path(path).is_dir():
+        return model_of(StoredRun(open_store(url.removesuffix(f"/{MODEL_FILE}") if url else path)))
+    file, run = Path(path), None
+    with suppress(InputError):  # a model may well have been copied out of its run
+        run = StoredRun(open_store(file.parent)) if file.name == MODEL_FILE else None
     try:
-        content = file.read_bytes()
+        return _checked(file.read_bytes(), file, run)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-    with as_input_error(ModelError):
-        return Predictor.of(model_file.from_json(content, file, digest))
 
 
 def model_of(run: StoredRun) -> Predictor:
     if (content := run.store.read_file(MODEL_FILE)) is None:
-        raise InputError(f"{run.store.name} has no model.")
+        raise InputError(
+            f"{run.store.name} has no model: the run is {run.state}. "
+            f"`{continuation(run.store)} --finish` builds one from the best so far."
+        )
+    return _checked(content, f"{run.store.name}/{MODEL_FILE}", run)
+
+
+def _checked(content: bytes, source: object, run: StoredRun | None) -> Predictor:
+    if run and not run.artifacts:
+        log.warning(
+            "The search has found a better individual since this model was built. "
+            f"`{continuation(run.store)} --finish` builds a model from that one."
+        )
+    digest = run.facts.get("product", {}).get("model") if run else None
     with as_input_error(ModelError):
-        return Predictor.of(model_file.from_json(content, run.store.name))
+        return Predictor.of(model_file.from_json(content, source, digest))
 
 
 def export_model(model: Model, form: Literal["c", "onnx"], out: Path, options: Options) -> None:

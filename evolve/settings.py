@@ -1,5 +1,6 @@
 """What the config's sections have in common."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,16 @@ def locate(path: Path, info: ValidationInfo) -> Path:
     return (base / path.expanduser()).resolve()
 
 
+def as_url(location: object) -> str | None:
+    """If it is one. `Path` turns a URL's two slashes into one, so that is taken too."""
+    parts = re.fullmatch(r"([a-zA-Z][a-zA-Z0-9]+):/+(.*)", str(location))
+    return parts and f"{parts[1].lower()}://{parts[2]}"
+
+
+def _locate_unless_url(given: Path | str, info: ValidationInfo) -> Path | str:
+    return as_url(given) or locate(Path(given), info)
+
+
 def _as_texts(given: object) -> list[object]:
     """One name may stand without a list, and a name such as 2024 without quotes."""
     items = given if isinstance(given, list | tuple) else [given]
@@ -26,3 +37,4 @@ def _as_texts(given: object) -> list[object]:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
 FilePath = Annotated[Path, AfterValidator(locate)]
+FileOrUrl = Annotated[Path | str, AfterValidator(_locate_unless_url)]

@@ -1,6 +1,8 @@
 """The command's entry point. Commands import what they need when called, so `--help` is quick."""
 
+import io
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -57,6 +59,11 @@ class _StderrHandler(logging.Handler):
 
 
 def main() -> None:
+    # Accelerate reads this once, before NumPy's first use. A result may depend on it.
+    os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):  # redirected on Windows, they would be cp1252
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     logger = logging.getLogger("evolve")
     logger.handlers, logger.propagate = [_StderrHandler()], False
     logger.setLevel(logging.INFO)

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 ROWS_PER_WRITE = 10_000
 
-ModelPath = Annotated[Path, Argument(metavar="DIR_OR_MODEL", help="A run, or its model.json.")]
+ModelPath = Annotated[str, Argument(metavar="DIR_OR_MODEL", help="A run, or its model.json.")]
 Warmup = Annotated[
     int | None,
     Option(metavar="ROWS", help="Measured rows to start from; by default the longest lag."),

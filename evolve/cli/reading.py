@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 TABLE_HELP = "CSV or other text, perhaps compressed, a spreadsheet, Parquet or Feather."
 
-Directory = Annotated[Path, Argument(metavar="DIR", help="A run's directory.")]
+Directory = Annotated[str, Argument(metavar="DIR", help="A run's directory, or its s3:// URL.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 TableFile = Annotated[Path, Argument(help=TABLE_HELP)]
 Missing = Annotated[
@@ -47,7 +47,7 @@ def reading_of(
     return Reading(missing or (), sheet, header_line(header), number, encoding)
 
 
-def stored_run(directory: Path) -> "StoredRun":
+def stored_run(directory: str) -> "StoredRun":
     from evolve.store import open_store
     from evolve.store.run import StoredRun
 
@@ -136,6 +136,6 @@ def report(
     from evolve.store.base import REPORT_FILE
 
     shown = write_report(open_store(directory), is_watched)
-    print(directory / REPORT_FILE, flush=True)
+    print(f"{shown.store.name}/{REPORT_FILE}", flush=True)
     if is_watched:
         watch(shown)

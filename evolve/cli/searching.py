@@ -24,8 +24,8 @@ from evolve.cli.reading import (
 )
 
 Out = Annotated[
-    Path | None,
-    Option(metavar="DIR", help="The run's directory; by default a new one under runs/."),
+    str | None,
+    Option(metavar="DIR", help="The run's directory or s3:// URL; by default one under runs/."),
 ]
 Seed = Annotated[int | None, Option(metavar="N", help="The same seed gives the same history.")]
 Assignments = Annotated[
@@ -54,7 +54,7 @@ def run(
     workers: Workers = None,
     address: Address = None,
     warm_start: Annotated[
-        Path | None, Option(metavar="DIR_OR_TABLE", help="Start from these known results.")
+        str | None, Option(metavar="DIR_OR_TABLE", help="Start from these known results.")
     ] = None,
 ) -> None:
     """Run a search, or continue it if --out already holds it."""
@@ -142,7 +142,7 @@ def resume(
 def submit(
     config: Annotated[Path, Argument(help="A TOML file.")],
     address: Annotated[str, Option(metavar="URL", help="Ray's Jobs server, on port 8265.")],
-    out: Annotated[str, Option(metavar="DIR", help="An absolute, durable path on the head.")],
+    out: Annotated[str, Option(metavar="DIR", help="An s3:// URL, or a durable path on the head.")],
     assignments: Assignments = None,
 ) -> None:
     """Run a search on a cluster as a Ray job. The same command continues it."""
@@ -166,5 +166,4 @@ def search(
     except evolve.Interrupted as interruption:
         sys.stderr.flush()
         os._exit(128 + interruption.signal_number)  # Ray's exit handlers can hang for a minute
-    assert result.directory
-    status(result.directory)
+    status(str(result.directory or options.get("out") or options["directory"]))

@@ -38,6 +38,13 @@ class EvaluationSettings(Settings):
             raise ValueError('give it with a unit, as in "4GB"')
         return memory
 
+    @field_validator("gpus")
+    @classmethod
+    def _be_whole_above_one(cls, gpus: float) -> float:
+        if (gpus > 1 and not gpus.is_integer()) or 0 < gpus < 0.0001:
+            raise ValueError("give a whole number, or a share of one GPU such as 0.5")
+        return gpus
+
     @property
     def has_limits(self) -> bool:
         return bool(self.timeout or self.memory)

@@ -40,7 +40,9 @@ class ExecutorChoice:
 
     @property
     def cluster(self) -> str | None:
-        address = self.address or os.environ.get("RAY_ADDRESS")
+        # The Jobs client reads the same variable, and wants a URL there.
+        usual = os.environ.get("RAY_ADDRESS", "")
+        address = self.address or (None if usual.startswith(("http://", "https://")) else usual)
         return None if self.executor == "inline" or address == "local" else address or None
 
     def open(

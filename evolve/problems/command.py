@@ -21,6 +21,7 @@ from evolve.errors import InputError, RunFailed
 from evolve.evaluation import (
     MAX_CAUSE_LENGTH,
     MAX_LOG_BYTES,
+    WINDOWS_CRASH,
     Batch,
     Crash,
     Failure,
@@ -96,7 +97,7 @@ class CommandSettings(ObjectiveSettings):
         for place, argument in enumerate(self.command):
             word = argument.rpartition("=")[2] if argument.startswith("-") else argument
             is_beside = not Path(word).is_absolute() and ".." not in Path(word).parts
-            if is_beside and (place or os.sep in word) and os.path.isfile(self.directory / word):  # noqa: PTH113
+            if is_beside and (place or _has_folder(word)) and os.path.isfile(self.directory / word):  # noqa: PTH113
                 path, folder = self.directory / word, Path(word).parent
                 modules = local_modules(path, path.parent) if path.suffix == ".py" else {}
                 found |= {(folder / name).as_posix(): p for name, p in modules.items()}
@@ -118,7 +119,7 @@ class CommandSettings(ObjectiveSettings):
     def programs(self) -> dict[int, Path]:
         """What runs where it is, by its place in the command: the program, and absolute scripts."""
         first = self.command[0]
-        program = shutil.which(str(self.directory / first) if os.sep in first else first)
+        program = shutil.which(str(self.directory / first) if _has_folder(first) else first)
         found = {0: Path(program)} if program else {}
         for place, path in enumerate(map(Path, self.command[1:]), 1):
             is_script = path.suffix.lower() in SCRIPT_ENDINGS or os.access(path, os.X_OK)
@@ -233,13 +234,13 @@ class CommandProblem(ObjectiveProblem):
             if from_snapshot:
                 programs = self._programs_from_snapshot(Path(folder, "code"))
             for place, path in programs.items():
-                if from_snapshot or os.sep in words[place]:
+                if from_snapshot or _has_folder(words[place]):
                     words[place] = str(path)
             curve = Curve(batch.cutoffs, self.signs[0])
             code, printed = _run(words, scratch, self._settings.progress, curve)
             try:
                 if code and not curve.is_stopped:
-                    raise (Crash if code < 0 else Failure)(describe_exit(code))
+                    raise (Crash if not 0 <= code < WINDOWS_CRASH else Failure)(describe_exit(code))
                 results = self._read(
                     printed["stdout.txt"], scratch, curve, genes, batch.score_label
                 )
@@ -369,3 +370,8 @@ def _explained(cause: str, printed: dict[str, bytes]) -> str:
     headline, *details = cause.split("\n")
     last_line = f" It printed: {ends[-1].splitlines()[-1][:100]}" if ends else ""
     return "\n".join([headline + last_line, *details, *ends])
+
+
+def _has_folder(word: str) -> bool:
+    """Windows takes either slash."""
+    return any(separator and separator in word for separator in (os.sep, os.altsep))

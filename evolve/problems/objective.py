@@ -18,7 +18,7 @@ from evolve.problems.answers import AnswerFormat, Bound
 from evolve.problems.base import Problem, ProblemSettings
 from evolve.problems.python_code import PythonFunction, moved_function, named_function
 from evolve.sandbox.files import FileBundle, SnapshotImporter
-from evolve.settings import FilePath, Names
+from evolve.settings import FileOrUrl, FilePath, Names
 
 Direction = Literal["minimize", "maximize"]
 StartValue = Annotated[Any, BeforeValidator(from_numpy), PlainSerializer(to_json)]
@@ -33,7 +33,7 @@ class ObjectiveSettings(ProblemSettings):
     """Bounds on named outputs, such as "ripple <= 0.5"."""
     early_stopping: bool = True
     """Stop a losing trial that reports steps, unless there is noise or a second objective."""
-    warm_start: FilePath | None = None
+    warm_start: FileOrUrl | None = None
     """A run, or a table of known results, to start from."""
     noisy: bool = False
     """The value is random: nothing is cached, and the leaders are judged on repeats."""
@@ -131,7 +131,7 @@ class ObjectiveSettings(ProblemSettings):
         }
 
     def moved(self, move: Callable[[Path], Path]) -> dict[str, Any]:
-        source = {"warm_start": move(self.warm_start)} if self.warm_start else {}
+        source = {"warm_start": move(self.warm_start)} if isinstance(self.warm_start, Path) else {}
         return {
             "directory": move(self.directory),
             **source,

@@ -8,6 +8,7 @@ its directory.
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Mapping
@@ -17,6 +18,11 @@ from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 MARK_PREFIX = "EVOLVE_JANITOR_"
+# Out of the reach of a Ctrl-C. Each system ignores the other's option.
+APART: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
 
 
 class Janitor:
@@ -36,12 +42,12 @@ class Janitor:
             stdin=PIPE,
             stdout=PIPE,
             stderr=DEVNULL,
-            start_new_session=True,
+            **APART,
         )
 
     def start(self, command: list[Any], env: Mapping[str, str], **options: Any) -> "Popen[Any]":
         """Start a process in a session of its own, which a Ctrl-C does not reach."""
-        process = Popen(command, env=self._marked | dict(env), start_new_session=True, **options)
+        process = Popen(command, env=self._marked | dict(env), **APART, **options)
         assert self._process.stdin
         self._process.stdin.write(b"%d\n" % process.pid)
         self._process.stdin.flush()

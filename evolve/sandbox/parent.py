@@ -5,6 +5,7 @@ Ray's queue never counts towards a timeout.
 """
 
 import pickle
+import re
 import socket
 import subprocess
 import sys
@@ -37,6 +38,10 @@ from evolve.sandbox.files import FileBundle
 from evolve.sandbox.janitor import Janitor
 from evolve.sandbox.output import LineBuffer, OutputPipe, Tail
 
+GPU_ERROR = re.compile(
+    r"(CUDA|HIP)[ _]error(?!:? ?out.of.memory)|cu(da|BLAS|DNN)_?(Error|STATUS)|device-side assert",
+    re.I,
+)
 WATCH_SECONDS = 0.05
 WAITING_OUTPUT_BYTES = 1 << 20
 # Not run with -m, so that its __main__ is free for the functions of the user's script.
@@ -119,13 +124,27 @@ class Sandbox:
         self.prepare()
         assert self._child is not None
         self._printed = Tail(MAX_LOG_BYTES)
+        was_used, self._child.was_used = self._child.was_used, True
         try:
-            return self._child.call(batch, is_limited=True)
+            results: Results = self._child.call(batch, is_limited=True)
         except Failure as failure:
-            if not self._child.is_alive:  # so it could not send its own log
+            self._replace_if_broken(str(failure), was_used)
+            if self._child and not self._child.is_alive:  # so it could not send its own log
                 self.drain_output()
                 failure.log = log_from(self._printed.content())
             raise
+        self._replace_if_broken("\n".join(results.causes.values()), was_used)
+        return results
+
+    def _replace_if_broken(self, cause: str, was_used: bool) -> None:
+        """After such an error, every later use of the GPU fails in that process.
+
+        An earlier trial may have caused it unnoticed, so this one gets a try in a new process.
+        """
+        if GPU_ERROR.search(cause):
+            self._end_child()
+            if was_used:
+                raise Crash(cause)
 
     def close(self) -> None:
         self.output.close()
@@ -150,6 +169,7 @@ class _Child:
             stdout=subprocess.PIPE,
             stderr=output,
         )
+        self.was_used = False
         self._started: float | None = None
         self._ending: Failure | None = None
         self._deciding = threading.Lock()

@@ -128,7 +128,7 @@ def run(
 
     Args:
         config: A TOML file, or the same as a dict. By default, a search on the paper's signal.
-        out: The run's directory. By default, a new one under runs/.
+        out: The run's directory, or an s3:// URL. By default, a new one under runs/.
         seed: In place of the config's.
         overrides: Settings to change, by their dotted keys. None restores a default.
         executor: "inline", "ray", or "auto", which moves to Ray when that saves time.
@@ -185,7 +185,8 @@ def fit(
         return run_config(config, open_store(out or new_directory(name)), options)
     from evolve.data.frames import as_parquet  # pyarrow is slow to import
 
-    store = DirectoryStore(out or new_directory("frame"))
+    if not isinstance(store := open_store(out or new_directory("frame")), DirectoryStore):
+        raise InputError("For a run in object storage, save the data frame, and give its file.")
     with as_input_error(TableError), store.lease(), store.keeping(as_parquet(table)) as copy:
         return drive(plan_run(config_for(copy), store, Request()), options)
 

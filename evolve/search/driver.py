@@ -97,7 +97,7 @@ class _Session:
             engine, problem, stop, executor, recorder, verifier, self._files, shown
         )
 
-    def _warm_start(self) -> Path | None:
+    def _warm_start(self) -> Path | str | None:
         """Open its generations in the engine, and say where they came from."""
         config, engine = self._plan.config, self._engine
         if not isinstance(config.problem, ObjectiveSettings) or not config.problem.warm_start:

@@ -128,6 +128,8 @@ def plan_resume(overrides: Mapping[str, Any], store: RunStore, request: Request)
 
     def follow(path: Path) -> Path:
         """A file that is gone may have moved along with the run."""
+        if path.anchor != stored.directory.anchor:  # on another drive
+            return path
         moved = (_place(store) / os.path.relpath(path, stored.directory)).resolve()
         return moved if moved.exists() and not path.exists() else path
 

@@ -1,7 +1,6 @@
 """The rows that a run's model was fitted on, read again."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
@@ -15,12 +14,10 @@ from evolve.store import open_store
 from evolve.store.base import MODEL_FILE
 
 
-def training_rows(path: Path, model: Model) -> Floats | None:
+def training_rows(path: str, model: Model) -> Floats | None:
     """As the model takes them, if the run's data are still there, unchanged."""
     with suppress(InputError):
-        plan = plan_resume(
-            {}, open_store(path.parent if path.name == MODEL_FILE else path), Request()
-        )
+        plan = plan_resume({}, open_store(path.removesuffix(MODEL_FILE) or "."), Request())
         if isinstance(settings := plan.config.problem, DataSettings):
             with_categories = isinstance(settings, WaveletSettings)
             rows = load_dataset(

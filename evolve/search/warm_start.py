@@ -54,7 +54,7 @@ class _Known(NamedTuple):
 
 @dataclass(frozen=True)
 class WarmStart:
-    source: Path
+    source: Path | str
     rows: Floats  # of the imported, led by the best at each objective
     results: Results
     first_rows: Floats  # to be evaluated before any are bred
@@ -65,11 +65,12 @@ class WarmStart:
 def load_warm_start(settings: ObjectiveSettings, spec: ProblemSpec, seed: int) -> WarmStart:
     source, space = settings.warm_start, spec.space
     assert source
-    if not source.exists():
+    if isinstance(source, Path) and not source.exists():
         raise InputError(f"problem.warm_start: there is no run or table {source}.")
+    is_table = isinstance(source, Path) and source.is_file()
     with as_input_error(TableError):
         found = (
-            _from_run(source, settings) if source.is_dir() else _from_table(source, settings, space)
+            _from_table(Path(source), settings, space) if is_table else _from_run(source, settings)
         )
         known = nsmallest(MOST_KNOWN, found, key=lambda own: _rank(own, spec.signs))
     if not any(own.genes.keys() & space.genes.keys() for own in known):
@@ -102,7 +103,7 @@ def load_warm_start(settings: ObjectiveSettings, spec: ProblemSpec, seed: int) -
     results = Results(values, violations, {n: known[i].note for n, i in enumerate(imported)})
     counts = [len(own.note.get("constraints", ())) for own in known]
     constraints = None if any(own.is_summed for own in known) else max(counts)
-    return WarmStart(source, rows[imported], results, first_rows, not source.is_dir(), constraints)
+    return WarmStart(source, rows[imported], results, first_rows, is_table, constraints)
 
 
 def _rank(known: _Known, signs: Sequence[float]) -> tuple[float, float]:
@@ -147,7 +148,7 @@ def _nearest_value(gene: PlainGene, stored: Any) -> Any:
     return gene.value(gene.decode(unit, {})[0].tolist())
 
 
-def _from_run(source: Path, settings: ObjectiveSettings) -> Iterator[_Known]:
+def _from_run(source: Path | str, settings: ObjectiveSettings) -> Iterator[_Known]:
     """Not those that failed or were stopped, since they have no score."""
     run, form = StoredRun(open_store(source)), settings.answer_format
     has_other_names = run.objective_names and form.names and run.objective_names != list(form.names)

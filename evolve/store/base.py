@@ -19,6 +19,7 @@ Key = tuple[Any, ...]
 Row = tuple[Any, ...]  # its key comes first; the values are numbers, text, bytes or None
 Value = TypeVar("Value")
 
+VERSION = 2  # of a run's format
 MODEL_FILE = "model.json"
 CONFIG_FILE = "config.toml"
 REPORT_FILE = "report.html"
@@ -43,6 +44,9 @@ class Change(Generic[Value]):
         for table, rows in later.rows.items():
             self.rows.setdefault(table, {}).update(rows)
 
+    def sorted_rows(self: "Change[Row]", table: str) -> list[Row]:
+        return [(*key, *rest) for key, rest in sorted(self.rows.get(table, {}).items())]
+
 
 class Session(NamedTuple):
     """One driver's turn at a run: a row of the table `sessions`."""
@@ -61,6 +65,10 @@ class StoreBusy(Exception):
     """A reader is in the way. Nothing was written, and the same change may be tried again."""
 
 
+class StoreUnreachable(StoreBusy):
+    """The storage does not answer. The same change may be tried again, landed or not."""
+
+
 def damaged(place: object, cause: object) -> InputError:
     return InputError(
         f"{place} is damaged ({cause}), and was left as it is. "
@@ -76,6 +84,10 @@ class RunStore(Protocol):
     @property
     def directory(self) -> Path | None:
         """The same, if it is a directory of this machine."""
+
+    @property
+    def commit_seconds(self) -> float:
+        """How often a driver should append."""
 
     def exists(self) -> bool:
         """Whether a run has been written here."""

@@ -38,6 +38,8 @@ def new_directory(name: str) -> Path:
 
 
 class DirectoryStore:
+    commit_seconds = 0.4
+
     def __init__(self, directory: str | PathLike[str]) -> None:
         self._shown = Path(directory)
         self._path = self._shown.resolve()  # an objective may change the working directory

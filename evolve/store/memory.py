@@ -13,6 +13,7 @@ PAGE_GENERATIONS = 100
 class MemoryStore:
     name = "memory"
     directory = None
+    commit_seconds = 0.4
 
     def __init__(self) -> None:
         self._tables: Change[Row] = Change()  # all changes so far, as one
@@ -49,8 +50,7 @@ class MemoryStore:
         if not self.exists():
             raise InputError("There is no run yet.")
         with self._access:
-            found = {table: sorted(self._tables.rows.get(table, {}).items()) for table in tables}
-        return {table: [(*key, *rest) for key, rest in rows] for table, rows in found.items()}
+            return {table: self._tables.sorted_rows(table) for table in tables}
 
     def load_generations(self, first: int) -> list[Row]:
         with self._access:

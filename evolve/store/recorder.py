@@ -1,4 +1,4 @@
-"""Writing a run: a driver's changes are queued, and committed a few times a second by a thread.
+"""Writing a run: a driver's changes are queued, and committed at short intervals by a thread.
 
 Queuing a change is a single step, and each commit is a transaction. So the store always holds a
 state that the driver was in, whenever a signal or a kill arrives.
@@ -25,13 +25,11 @@ from evolve.errors import InputError, RunFailed
 from evolve.evaluation import Worker
 from evolve.ga.method import to_arrays
 from evolve.ga.results import Generation, Status, Totals
-from evolve.store.base import Change, Key, Row, RunStore, Session, StoreBusy
+from evolve.store.base import Change, Key, Row, RunStore, Session, StoreBusy, StoreUnreachable
 from evolve.store.run import METHOD_STATE, StoredRun
 
 log = logging.getLogger(__name__)
 
-COMMIT_SECONDS = 0.4
-OVERDUE_SECONDS = 0.8
 HEARTBEAT_SECONDS = 1.0
 FIRST_COMMIT_PATIENCE_SECONDS = 30
 LAST_NUMBER = 2**62
@@ -68,6 +66,7 @@ class Recorder:
         self._committing = threading.RLock()
         self._tried_at = self._committed_at = time.monotonic()
         self._failure: Exception | None = None
+        self._obstacle_is_outage = False
         self._closing = threading.Event()
 
         cleared = dict.fromkeys(PROGRESS_TABLES, range(0)) if starts_over else {}
@@ -149,7 +148,13 @@ class Recorder:
             self.check()
             waited = time.monotonic() - started
             if waited > 1 and not has_warned:
-                log.warning(f"Another program holds {self._store.name} open, so saving must wait.")
+                name = self._store.name
+                cause = (
+                    f"{name} does not answer"
+                    if self._obstacle_is_outage
+                    else f"Another program holds {name} open"
+                )
+                log.warning(f"{cause}, so saving must wait.")
                 has_warned = True
             if waited > patience:
                 return False
@@ -169,12 +174,14 @@ class Recorder:
     def _add(self, change: Change[LazyRow]) -> None:
         self._queue.append(change)
         # An objective that holds the GIL starves the thread.
-        if time.monotonic() - self._tried_at > OVERDUE_SECONDS:
+        if time.monotonic() - self._tried_at > 2 * self._store.commit_seconds:
             self._try_commit()
+        if self._obstacle_is_outage:  # results that cannot be saved must not pile up
+            self.commit()
         self.check()
 
     def _keep_committing(self) -> None:
-        while not self._closing.wait(COMMIT_SECONDS):
+        while not self._closing.wait(self._store.commit_seconds):
             is_due = time.monotonic() - self._committed_at > HEARTBEAT_SECONDS
             if self._queue or self._unwritten.rows or is_due:
                 self._try_commit()
@@ -193,12 +200,14 @@ class Recorder:
             rows["sessions"] = {session[:1]: session[1:]}
             try:
                 self._store.append(Change(rows, self._unwritten.keep))
-            except StoreBusy:
+            except StoreBusy as obstacle:
+                self._obstacle_is_outage = isinstance(obstacle, StoreUnreachable)
                 return False
             except (RunFailed, InputError) as failure:
                 self._failure = failure
                 return False
             self._unwritten, self._committed_at = Change(), time.monotonic()
+            self._obstacle_is_outage = False
             return True
 
 

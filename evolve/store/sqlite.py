@@ -1,6 +1,7 @@
 """The SQL: one file of rows that each carry a checksum, and readers that never write to it."""
 
 import json
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -9,16 +10,16 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from evolve.errors import InputError, RunFailed
-from evolve.store.base import Change, Row, StoreBusy, damaged
+from evolve.store.base import VERSION, Change, Row, StoreBusy, damaged
 
 Found = TypeVar("Found")
 
 APPLICATION_ID = int.from_bytes(b"EVLV")
-VERSION = 2
 # Each table's key, and its other columns. From version 2 on, a column `checksum` follows.
 TABLES = {
     "facts": ("name TEXT", "json TEXT"),
@@ -42,7 +43,7 @@ PAGE_BYTES = 1 << 20
 READER_PATIENCE_SECONDS = 30
 WRITER_PATIENCE_SECONDS = 0.05
 QUIET_SECONDS = 0.3  # a file that has not changed for this long is not in the middle of a commit
-PAGE_BYTES = 16_384  # SQLite writes each page with a call of its own
+SQLITE_PAGE_BYTES = 16_384  # SQLite writes each page with a call of its own
 CHECKSUM_BYTES = 4096  # zlib gives up the GIL for larger pieces, and winning it back is slow
 
 
@@ -153,7 +154,7 @@ class Database:
         pragmas = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}"
         try:
             self._writer = _connect(self._path, "rw", WRITER_PATIENCE_SECONDS)
-            self._writer.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+            self._writer.execute(f"PRAGMA page_size = {SQLITE_PAGE_BYTES}")
             self._writer.executescript(f"BEGIN; {pragmas}; {'; '.join(statements)}; COMMIT;")
         except sqlite3.Error as error:
             raise InputError(f"Cannot write to {self._shown_path}: {error}.") from None
@@ -249,9 +250,15 @@ class _Reader:
             raise sqlite3.DatabaseError(f"rows of {table} are missing")
 
 
+def uri_of(path: PurePath) -> str:
+    """SQLite takes no host, so a Windows network path goes whole after an empty one."""
+    text = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{text}" if text.startswith("/") else f"file:///{text}"
+
+
 def _connect(path: Path, mode: str, patience: float) -> sqlite3.Connection:
     return sqlite3.connect(
-        f"{path.as_uri()}?mode={mode}",
+        f"{uri_of(path)}?mode={mode}",
         timeout=patience,
         isolation_level=None,
         check_same_thread=False,

@@ -31,7 +31,7 @@ def ip(*words):
 
 
 class Cluster(ExitStack):
-    """Nodes are numbered from the head, which has no CPUs. They cannot see `hidden`."""
+    """Nodes are numbered from the head, which has no CPUs. They use TLS, and don't see `hidden`."""
 
     def __init__(self, hidden):
         super().__init__()
@@ -48,8 +48,20 @@ class Cluster(ExitStack):
             "PATH": f"{RAY.parent}:{os.environ['PATH']}",
         }
         self._temporary = self.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
+        self.environment |= self._certificate()
         self._switch = self._add_namespace("switch")
         ip("-n", self._switch, "link", "add", "bridge", "up", "type", "bridge")
+
+    def _certificate(self):
+        key, certificate = (f"{self._temporary}/{name}.pem" for name in ("key", "certificate"))
+        names = ",".join(
+            ["DNS:localhost", "IP:127.0.0.1", *(f"IP:{self.host(n)}" for n in range(1, 60))]
+        )
+        command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+        command += ["-addext", f"subjectAltName={names}", "-keyout", key, "-out", certificate]
+        subprocess.run(command, check=True, capture_output=True)
+        files = {"SERVER_KEY": key, "SERVER_CERT": certificate, "CA_CERT": certificate}
+        return {"RAY_USE_TLS": "1"} | {f"RAY_TLS_{name}": file for name, file in files.items()}
 
     def host(self, node):
         return f"{self._subnet}.{node}"

@@ -10,10 +10,9 @@ def test_the_launcher_config_meets_rays_schema():
     assert config["max_workers"] == len(config["provider"]["worker_ips"])
 
 
-def test_the_rayjob_keeps_its_run_on_the_persistent_volume():
-    claim, job = yaml.safe_load_all((ROOT / "cluster/rayjob.yaml").read_text())
+def test_the_rayjob_has_its_config_from_the_start_and_owns_no_results():
+    (job,) = yaml.safe_load_all((ROOT / "cluster/rayjob.yaml").read_text())
     pod = job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]
     (volume,), (mount,) = pod["volumes"], pod["containers"][0]["volumeMounts"]
-    assert volume["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
-    assert mount["name"] == volume["name"]
-    assert f"--out {mount['mountPath']}/" in job["spec"]["entrypoint"]
+    assert "configMap" in volume and mount["name"] == volume["name"]
+    assert f"run {mount['mountPath']}/search.toml --out s3://" in job["spec"]["entrypoint"]

@@ -123,3 +123,22 @@ def drag(genes):
     with cluster.driver("run", config, "--out", "run", "--set=stop.evaluations=1") as driver:
         assert driver.wait(150) == 0
     assert Path("tries").read_text() == "x"
+
+
+def test_an_individual_that_kills_its_node_fails_before_it_has_killed_them_all(cluster, config):
+    (config.parent / "sim.py").write_text("""
+import os, signal, time
+def drag(genes):
+    if genes["n"] == 1:
+        os.kill(int(os.environ["RAY_RAYLET_PID"]), signal.SIGKILL)
+        time.sleep(100)
+    return genes["n"]
+""")
+    quick = {"RAY_health_check_period_ms": "500", "RAY_health_check_failure_threshold": "2"}
+    cluster.start(HEAD, env=quick | {"RAY_health_check_initial_delay_ms": "0"})
+    for node in (2, 3, 4, 5):
+        cluster.start(node)
+    genes = "--set=genes.x=0", "--set=genes.n.high=1"
+    with cluster.driver("run", config, "--out", "run", *genes) as driver:
+        assert driver.wait(150) == 0
+    assert status("run")["causes"] == {"Its node died on every try.": 1}

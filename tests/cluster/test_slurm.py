@@ -30,7 +30,7 @@ MpiDefault=none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1
-NodeName=node[1-2] NodeAddr={head},{other} CPUs=1
+NodeName=node[1-2] NodeAddr={head},{other} CPUs=2 RealMemory=4000
 PartitionName=all Nodes=ALL Default=YES
 """
 
@@ -72,17 +72,34 @@ def slurm(cluster):
     return lambda *command: subprocess.check_output(on(HEAD, *command), env=env, text=True)
 
 
-def test_a_job_stops_before_its_time_limit_is_requeued_and_reports_its_true_status(slurm, config):
+def test_a_job_stops_before_its_time_limit_is_requeued_and_reports_its_true_status(
+    slurm, cluster, config
+):
     def describe(job):
         return dict(
             word.partition("=")[::2] for word in slurm("scontrol", "show", "job", job).split()
         )
 
-    script = "sbatch", "--parsable", "--nodes=2", "--output=log", ROOT / "cluster/slurm.sh"
+    awkward = (
+        "--exclusive",
+        "--mem=3000",
+        f"--export=PATH,SLURM_CONF{',PYTHONPATH' * ('PYTHONPATH' in os.environ)}",
+    )
+    script = (
+        "sbatch",
+        "--parsable",
+        "--nodes=2",
+        "--output=log",
+        *awkward,
+        ROOT / "cluster/slurm.sh",
+    )
     job = slurm(*script, config, "run").strip()
     wait_for(
         lambda: generations("run") and len({row["host"] for row in rows("run", True)} - {""}) == 2
     )
+    raylet = next(own for own in cluster.processes(2) if own.name() == "raylet")
+    assert raylet.environ()["RAY_USE_TLS"] == "1"
+    assert all(part in " ".join(raylet.cmdline()) for part in ("CPU,2", f"memory,{2400 << 20}"))
     slurm("scancel", "--batch", "--signal=USR1", job)  # as Slurm does ahead of the limit
     wait_for(lambda: describe(job)["JobState"] == "PENDING")
     assert status("run")["message"] == "Stopped by SIGTERM."

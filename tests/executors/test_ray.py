@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import evolve
 from evolve.sandbox.janitor import MARK_PREFIX
 from tests.spy import read_log, spied
 from tests.support import (
@@ -116,3 +117,23 @@ def test_a_wrong_address_is_named_and_nothing_is_written(web_server):
             done = cli("run", "--address", address)
             assert done.returncode == 2 and message in done.stderr
     assert not list(Path().iterdir())
+
+
+def test_a_broken_gpu_context_fails_no_later_trial():
+    broken = []
+
+    def objective(genes):
+        if broken or genes["n"] == 1:
+            broken.append(True)
+            raise RuntimeError("CUDA error: device-side assert triggered")
+        return genes["n"]
+
+    starts = [{"n": n} for n in range(4)]
+    options = {"start": starts, "population": 4, "workers": 1, "recheck": False}
+    assert evolve.minimize(objective, {"n": evolve.Int(0, 3)}, **options).failures == 1
+
+
+def test_a_jobs_url_in_the_environment_is_no_cluster_and_odd_gpus_are_refused(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
+    assert cli(*search("run", 1)).returncode == 0
+    assert "a whole number" in cli(*search("other", 1), "--set=evaluation.gpus=1.5").stderr

@@ -2,6 +2,7 @@
 
 import socket
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -23,18 +24,18 @@ SESSION = Session(1, socket.gethostname(), 1, 0.0, "{}", 0.0, "running", None)
 BEGIN = Change({"sessions": {SESSION[:1]: SESSION[1:]}})
 
 
-def in_memory():
-    store = MemoryStore()
-    return lambda: store
+@pytest.fixture(params=["memory", "directory", "s3"])
+def new_place(request):
+    """It makes an empty place, and returns how a new driver or reader opens that place."""
+    s3 = request.getfixturevalue("s3") if request.param == "s3" else None
 
+    def make():
+        if request.param == "memory":
+            store = MemoryStore()
+            return lambda: store
+        return partial(open_store, s3.new_url() if s3 else tempfile.mkdtemp(dir="."))
 
-def in_a_directory():
-    directory = tempfile.mkdtemp(dir=".")
-    return lambda: open_store(directory)
-
-
-# Each makes an empty place, and returns how a new driver or reader opens that place.
-pytestmark = pytest.mark.parametrize("new_place", [in_memory, in_a_directory])
+    return make
 
 
 def test_a_lease_alone_makes_no_run(new_place):
@@ -65,7 +66,7 @@ changes = st.tuples(
 )
 
 
-@given(st.lists(changes, max_size=6))
+@given(st.lists(changes, max_size=11))
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_its_tables_behave_as_a_dict_does(new_place, changes):
     opened, expected = new_place(), {}
@@ -89,6 +90,21 @@ def test_generations_come_in_pages_that_join_up(new_place):
         pages.append(page)
     assert len(pages) > 1
     assert [row for page in pages for row in page] == [(*k, *v) for k, v in rows.items()][3:]
+
+
+def test_generations_are_added_one_by_one_and_cut_back(new_place):
+    opened, expected = new_place(), {}
+    with (driver := opened()).lease():
+        for turn, number in enumerate([*range(20), *range(12, 40)]):
+            row = {(number,): (turn, 0.5, None, -1.0, b"o", "{}", b"g")}
+            driver.append(
+                Change({**BEGIN.rows, "generations": row}, {"generations": range(number)})
+            )
+            expected = {key: own for key, own in expected.items() if key[0] < number} | row
+            found = []
+            while turn % 4 == 0 and (page := opened().load_generations(len(found))):
+                found += page
+            assert found == [(*key, *own) for key, own in expected.items()] or turn % 4
 
 
 def test_files_are_kept_and_a_folder_is_replaced_whole(new_place):

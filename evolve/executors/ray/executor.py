@@ -27,7 +27,8 @@ WAIT_SECONDS = 0.2
 RECOUNT_SECONDS = 1.0
 MANY_TASKS = 8  # beyond this, a second look for finished tasks costs less than a turn for each
 # The user's code runs in a sandbox, so a lost worker is bad luck, short of a fault in evolve.
-LOST_WORKER_RETRIES = 5
+# But an individual can bring a whole node down, and must not go on to do that to every node.
+LOST_WORKER_RETRIES, LOST_NODE_RETRIES = 5, 2
 
 
 class RayExecutor:
@@ -82,6 +83,8 @@ class RayExecutor:
         workers = self.workers = min(slots, self._most_workers or slots)
         # Tasks that wait in Ray start sooner and show the autoscaler the demand, but ignore a cap.
         depth = 2 * workers if workers == slots else workers
+        if self._is_cluster and self._most_workers:  # or the cluster would grow past the cap
+            depth = min(depth, self._most_workers)
         while self._backlog and len(self._in_flight) < depth:
             batch = self._backlog.take(workers)
             self._in_flight[self._task.remote(self._shared, pickle.dumps(batch))] = batch
@@ -117,7 +120,9 @@ class RayExecutor:
             return self._after_crash(batch, "Ran out of memory: Ray stopped its worker.", retries)
         except (exceptions.WorkerCrashedError, StopIteration):
             return self._after_crash(batch, "Its worker died on every try.", LOST_WORKER_RETRIES)
-        except (exceptions.NodeDiedError, exceptions.ObjectLostError):
+        except exceptions.NodeDiedError:
+            return self._after_crash(batch, "Its node died on every try.", LOST_NODE_RETRIES)
+        except exceptions.ObjectLostError:
             self._backlog.put_back(batch)
             return []
         except exceptions.RayError as error:

@@ -4,12 +4,14 @@ Run as a program, this module is the head of a private Ray.
 """
 
 import logging
+import re
 import sys
 import threading
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 from unittest.mock import patch
 
+import psutil
 import ray
 from ray._private import ray_constants
 
@@ -20,6 +22,11 @@ STREAMING_OPTIONS: dict[str, Any] = {"_generator_backpressure_num_objects": 8}
 def was_started_here() -> bool:
     """Whether the Ray that this process is connected to is one that it started itself."""
     return ray._private.worker._global_node.is_head()  # type: ignore[attr-defined]
+
+
+def is_client() -> bool:
+    """Whether this process is connected through ray://."""
+    return ray._private.worker._global_node is None
 
 
 def reread_settings() -> None:
@@ -45,6 +52,17 @@ def connect(address: str, runtime_env: dict[str, Any] | None) -> None:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, runtime_env=runtime_env)
 
 
+def _check_privacy() -> None:
+    """Another version of Ray may ignore the settings that keep it private."""
+    for member in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            hosts = {c.laddr.ip for c in member.net_connections() if c.status == psutil.CONN_LISTEN}
+            if exposed := {
+                host for host in hosts if not re.fullmatch(r"(::ffff:)?127\..*|::1", host)
+            }:
+                sys.exit(f"Ray {ray.__version__} listens on {min(exposed)}, so it is not private.")
+
+
 def _serve_as_head(directory: str, cpus: str) -> None:
     from ray._private.node import Node
 
@@ -59,6 +77,7 @@ def _serve_as_head(directory: str, cpus: str) -> None:
             log_to_driver=False,
             _temp_dir=directory,
         )
+    _check_privacy()
     print("address", ray.get_runtime_context().gcs_address, flush=True)
     threading.Event().wait()
 

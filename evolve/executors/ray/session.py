@@ -4,12 +4,14 @@ import logging
 import os
 import secrets
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from evolve.errors import InputError, RunFailed
@@ -31,6 +33,7 @@ ANSWER_SECONDS = 3
 # Ray's head speaks gRPC, so it answers an HTTP/2 greeting with a frame of type SETTINGS.
 HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 SETTINGS_FRAME = b"\x04"
+TLS_FILES = "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_CA_CERT"
 ADDRESS_ADVICE = "Give HOST:PORT as `ray start --head` printed it; the port is usually 6379."
 LONGEST_TEMP_ROOT = 24  # Ray's sockets lie 80 characters below it, and a socket's path holds 104
 
@@ -41,10 +44,16 @@ def ray_session(address: str | None, local_cpus: int) -> Iterator[bool]:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         from evolve.executors.ray import internals
 
+        if internals.is_client():
+            raise InputError(
+                "This process is connected to Ray through ray://, which cannot carry a search. "
+                "Run it on one of the cluster's nodes, or send it with `evolve submit`."
+            )
         yield not internals.was_started_here()
         return
     with ExitStack() as cleanup:
         is_cluster = bool(address)
+        _allow_many_open_files()
         try:
             address = address or _start_private(local_cpus, cleanup)
         except OSError as error:
@@ -72,9 +81,17 @@ def check_address(address: str) -> None:
         parts = urlsplit(f"//{address}")
         if "://" in address or not parts.hostname or not parts.port:
             raise ValueError(address)
-        with socket.create_connection((parts.hostname, parts.port), ANSWER_SECONDS) as head:
+        plain = socket.create_connection((parts.hostname, parts.port), ANSWER_SECONDS)
+        with plain, _secured(plain, parts.hostname) as head:
             head.sendall(HTTP2_GREETING)
             reply = head.recv(9)
+    except InputError:
+        raise
+    except ssl.SSLError as error:
+        reason = getattr(error, "verify_message", None) or error.reason
+        raise InputError(
+            f"TLS with {address} failed: {reason}. Set RAY_USE_TLS and RAY_TLS_* as on the head."
+        ) from None
     except ValueError:
         raise InputError(
             f"{address!r} is not the address of a Ray head. {ADDRESS_ADVICE}"
@@ -85,7 +102,25 @@ def check_address(address: str) -> None:
             f"Cannot reach a Ray head at {address}: {reason}. {ADDRESS_ADVICE}"
         ) from None
     if reply[3:4] != SETTINGS_FRAME:
-        raise InputError(f"What answers at {address} is not a Ray head. {ADDRESS_ADVICE}")
+        raise InputError(
+            f"What answers at {address} is not a Ray head, or one that wants RAY_USE_TLS. "
+            f"{ADDRESS_ADVICE}"
+        )
+
+
+def _secured(plain: socket.socket, host: str) -> socket.socket:
+    """With RAY_USE_TLS, each side of a connection shows a certificate."""
+    if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+        return plain
+    files = [os.environ.get(name, "") for name in TLS_FILES]
+    for name, file in zip(TLS_FILES, files, strict=True):
+        if not Path(file).is_file():
+            raise InputError(f"RAY_USE_TLS is set, so {name} must name a file.")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(files[2])
+    context.load_cert_chain(*files[:2])
+    context.set_alpn_protocols(["h2"])
+    return context.wrap_socket(plain, server_hostname=host)
 
 
 class PrivateRay:
@@ -100,6 +135,7 @@ class PrivateRay:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means loopback only
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+            "RAY_USE_TLS": "0",  # a cluster's certificate would not name this machine
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
         }
@@ -140,6 +176,15 @@ def _start_private(cpus: int, cleanup: ExitStack) -> str:
     internals.reread_settings()
     cleanup.enter_context(internals.loopback_only())
     return private.wait_for_address()
+
+
+def _allow_many_open_files() -> None:
+    """Each worker takes a few, and the usual limit is 1,024."""
+    if sys.platform == "linux":
+        import resource
+
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _disconnect() -> None:
