@@ -32,7 +32,7 @@ trap 'is_out_of_time=true' USR1
 head=$(hostname --ip-address | awk '{print $1}')
 [[ $head != 127.* ]] || head=$(hostname --all-ip-addresses | awk '{print $1}')
 port=$(python -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])')
-export RAY_DIRECTORY=/tmp/evolve-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}
+export RAY_DIRECTORY=/tmp/evolve-$SLURM_JOB_ID-$RANDOM  # a killed turn may have left its own
 
 # Under --export=NONE, steps would not get the token. With the job's --gpus, each step would ask for
 # all of them; without it, a step gets those of its nodes.
