@@ -45,9 +45,12 @@ def s3_server():
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
         def is_ready():
+            """A large object needs a volume, which is the last thing to start."""
             with suppress(OSError):
                 filer = f"http://127.0.0.1:{ports['filer.port']}/buckets/runs/first/file"
-                urllib.request.urlopen(urllib.request.Request(filer, b"x", method="PUT")).close()
+                urllib.request.urlopen(
+                    urllib.request.Request(filer, bytes(3 << 20), method="PUT")
+                ).close()
                 socket.create_connection(("127.0.0.1", ports["s3.port"])).close()
                 return True
 

@@ -278,8 +278,7 @@ def test_an_sqlite_limited_to_999_variables_holds_a_quick_search(monkeypatch):
         return connection
 
     monkeypatch.setattr(sqlite3, "connect", limited)
-    monkeypatch.setattr("evolve.store.recorder.COMMIT_SECONDS", 60)
-    monkeypatch.setattr("evolve.store.recorder.OVERDUE_SECONDS", 60)
+    monkeypatch.setattr("evolve.store.directory.DirectoryStore.commit_seconds", 60)
     evolve.minimize(lambda g: g["x"], {"x": evolve.Float(0, 1)}, generations=300, out="run")
     assert generations("run") == 300
 
