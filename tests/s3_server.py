@@ -10,6 +10,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
 from tests.support import wait_for
 
 PORTS = [
@@ -44,14 +47,22 @@ def s3_server():
         command += [f"-{name}={port}" for name, port in ports.items()]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
+        client = S3Store(
+            "runs",
+            endpoint=environment["AWS_ENDPOINT_URL"],
+            access_key_id="tester",
+            secret_access_key=key,
+            client_options={"allow_http": True, "timeout": "3s"},
+        )
+
         def is_ready():
-            """A large object needs a volume, which is the last thing to start."""
-            with suppress(OSError):
+            """The S3 port opens some time before it can store anything."""
+            with suppress(OSError, BaseError):
                 filer = f"http://127.0.0.1:{ports['filer.port']}/buckets/runs/first/file"
                 urllib.request.urlopen(
                     urllib.request.Request(filer, bytes(3 << 20), method="PUT")
                 ).close()
-                socket.create_connection(("127.0.0.1", ports["s3.port"])).close()
+                client.put("ready", bytes(3 << 20))
                 return True
 
         with subprocess.Popen(command, cwd=folder, **quiet) as server:
