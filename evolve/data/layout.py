@@ -271,7 +271,7 @@ def _lowest_heading(text: _Text, shape: Shape, above: list[int]) -> int | None:
 
 
 def _header_rows(text: _Text, shape: Shape, lowest: int, data: list[str]) -> dict[int, Row]:
-    """By line, from the top down. None if the lowest cannot be paired with the columns."""
+    """By line, from the top down. Empty if the lowest cannot be paired with the columns."""
     rows: dict[int, Row] = {}
     for place in range(lowest, max(lowest - MOST_HEADER_LINES, -1), -1):
         if _RULER.fullmatch(line := text.lines.text(place)):

@@ -218,10 +218,9 @@ class Selection:
         clocks = [c for c in others if c.name in names and is_clock(c, must_be_named=True)]
         is_category = np.array([name in whole.categories for name in names])
 
-        def split_at(rows: Indices, samples: Samples = whole.train) -> Grouping:
-            return choose_grouping(
-                *samples.take(rows), names, is_category, bool(clocks), self.split
-            )
+        def split_at(rows: Indices) -> Grouping:
+            x, d = whole.train.take(rows)
+            return choose_grouping(x, d, names, is_category, bool(clocks), self.split)
 
         split = split_at(places)
         clock = find_clock([*filter(holds_dates, others), *clocks])

@@ -116,7 +116,8 @@ class TableTask(Task):
             return charge(refitter.validation_error(members), size) if size <= cap else math.inf
 
         best, *others = sorted(finalists, key=lambda own: value([own]))
-        chosen, is_exact = [best], value([best]) < 2 * charge(0, 1)
+        chosen, best_value = [best], value([best])
+        is_exact = best_value < 2 * charge(0, 1)
         if is_exact or self.data.count(self.splits.searched) >= MANY_VALUES:
             while others:
                 values = [value([*chosen, other]) for other in others]
@@ -126,7 +127,7 @@ class TableTask(Task):
             return chosen
         for other in others:
             has_room = sum(map(size_of, [*chosen, other])) <= cap
-            if has_room and value([other]) <= WORST_MEMBER * value([best]):
+            if has_room and value([other]) <= WORST_MEMBER * best_value:
                 chosen.append(other)
         return chosen
 

@@ -118,7 +118,7 @@ class S3Store:
         for _ in range(READ_ATTEMPTS):
             with self._reaching(), suppress(FileNotFoundError):  # it was compacted meanwhile
                 manifest = self._read_manifest()[0]
-                for chunk in manifest.chunks if generation is not None else ():
+                for chunk in manifest.chunks:
                     if generation is not None and chunk.first <= generation < chunk.stop:
                         return manifest, self._rows_of(chunk, manifest)
                 return manifest, self._joined(manifest.segments, manifest)
