@@ -22,6 +22,8 @@ OTHERS = [
     "mlp_speed",
     "schedule_quality",
     "stragglers",
+    "many_workers",
+    "object_storage",
     *["soak"] * (os.geteuid() == 0),  # it builds a cluster from network namespaces
 ]
 

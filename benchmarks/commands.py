@@ -10,11 +10,6 @@ import numpy as np
 
 from benchmarks.common import CONFIGS, friedman, print_table, time_process, write_table
 
-MILLION = (
-    "evolve.minimize(lambda g: sum(x * x for x in g.values()), "
-    "{f'x{i}': evolve.Float(-5, 5) for i in range(30)}, "
-    "vectorized=True, population=200, evaluations=10**6, out='million')"
-)
 SMALL = "evolve.minimize(lambda g: g['x'] ** 2, {'x': evolve.Float(-5, 5)}, evaluations=3000)"
 PAPER = "evolve run configs/wavelet-paper.toml"
 # Those with an --out run once, and leave what later ones read.
@@ -25,7 +20,9 @@ COMMANDS = [
     f"{PAPER} --executor ray",
     "evolve run configs/function.toml",
     "evolve run configs/function.toml --set evaluation.timeout=none --executor inline",
-    "evolve fit small.csv --target y --out table",
+    "evolve run configs/function.toml --executor ray",
+    "evolve fit small.csv --target y --workers 1 --out table",
+    "evolve fit small.csv --target y --workers 2 --out on-two",
     "evolve fit small.csv --target y --executor ray --out on-ray",
     "evolve resume table",
     *(
@@ -48,6 +45,15 @@ PYTHON = {
 }
 
 
+def million(out):
+    """A program that makes a run of a million evaluations."""
+    return (
+        "import evolve; evolve.minimize(lambda g: sum(x * x for x in g.values()), "
+        "{f'x{i}': evolve.Float(-5, 5) for i in range(30)}, "
+        f"vectorized=True, population=200, evaluations=10**6, out={out!r})"
+    )
+
+
 def row(label, words, repeats):
     return [label, *np.median([time_process(words) for _ in range(repeats)], axis=0)]
 
@@ -57,7 +63,7 @@ def main():
         shutil.copytree(CONFIGS, "configs")
         write_table("small.csv", *friedman(1000))
         write_table("large.csv", *friedman(10**6))
-        time_process([sys.executable, "-c", f"import evolve; {MILLION}"])
+        time_process([sys.executable, "-c", million("million")])
         rows = [[f"`{PAPER}`, cold", *time_process(PAPER.split(), NUMBA_CACHE_DIR="cache")]]
         time_process(PAPER.split())  # so that the usual cache is warm
         for command in COMMANDS:

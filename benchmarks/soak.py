@@ -1,6 +1,7 @@
 """A search on the test cluster through 100 random faults. Needs root.
 
-It must end with the inline history, and with every evaluation counted once.
+Its objective is a generator that writes files. It must end with the inline history and files, and
+with every evaluation counted once.
 """
 
 import contextlib
@@ -19,6 +20,15 @@ from tests.support import cli, generations, history, rows, status, wait_for
 
 FAULTS = {"worker killed": 50, "node killed": 15, "node added": 10, "driver killed": 20}
 FAULTS |= {"link cut": 3, "head killed": 2}
+OBJECTIVE = """
+import os, time
+from shapes import bowl
+def drag(genes, directory):
+    for step in range(1, 13):
+        time.sleep(0.008 * ("RAY_RAYLET_PID" in os.environ))
+        (directory / "state").write_text(f"{genes} {step}")
+        yield bowl(genes) + 5 / step
+"""
 
 
 class Soak:
@@ -77,10 +87,16 @@ class Soak:
         wait_for(lambda: generations("run") > done + 1, seconds=120)
 
 
+def kept_files(run):
+    return {path.relative_to(run): path.read_text() for path in Path(run).glob("trials/*/state")}
+
+
 def main():
     seconds = defaultdict(list)
     with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
         config = write_project(Path(directory, "project"), population=6)
+        (config.parent / "sim.py").write_text(OBJECTIVE)
+        config.write_text(config.read_text() + '[evaluation]\nkeep = "all"\n')
         with Cluster(hidden=config.parent) as cluster:
             soak = Soak(cluster, config)
             with soak.driving:
@@ -94,9 +110,12 @@ def main():
         cli("run", config, "--out", "inline", "--executor", "inline", "--set", end)
         found = status("run")
         assert history("run") == history("inline") and found["failures"] == 0
-        assert found["evaluations"] == sum(row["status"] == "ok" for row in rows("inline"))
+        assert found["evaluations"] == status("inline")["evaluations"]
+        assert (files := kept_files("inline")).items() <= kept_files("run").items()
+        stopped = sum(row["status"] == "stopped" for row in rows("run"))
     print_table(
-        f"The same history, of {found['evaluations']:,} evaluations. Seconds to recover",
+        f"The same history, of {found['evaluations']:,} evaluations ({stopped:,} rows stopped "
+        f"early), and the same {len(files):,} files. Seconds to recover",
         ["fault", "times", "median", "longest"],
         [[fault, len(times), np.median(times), max(times)] for fault, times in seconds.items()],
     )

@@ -79,7 +79,7 @@ def driver_cost():
     evolve.minimize(
         lambda genes: time.sleep(0.13) or sum(genes.values()),
         GENES,
-        workers=WORKERS,
+        workers=2 * WORKERS,  # a cap that the cluster reaches would keep tasks from queuing
         population=4 * WORKERS,
         overlap=1,
         generations=14,

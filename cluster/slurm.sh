@@ -3,9 +3,10 @@
 #
 #   sbatch --nodes=4 --cpus-per-task=32 --time=12:00:00 cluster/slurm.sh search.toml runs/a [OPTION...]
 #
-# Submit it with evolve's environment active. That and the run directory must be on a file system
-# that the nodes share. Two minutes before the time limit the search stops cleanly, the job requeues
-# itself, and the next turn continues the run. Slurm requeues it too if a node fails.
+# Submit it with evolve's environment active, or under --export=NONE, activate that below. It and the
+# run directory must be on a file system that the nodes share. Two minutes before the time limit the
+# search stops cleanly, the job requeues itself, and the next turn continues the run. Slurm requeues
+# it too if a node fails.
 #
 # The job's traffic is encrypted with a key of its own. Export RAY_USE_TLS=0 to go without.
 #
@@ -34,11 +35,9 @@ head=$(hostname --ip-address | awk '{print $1}')
 port=$(python -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])')
 export RAY_DIRECTORY=/tmp/evolve-$SLURM_JOB_ID-$RANDOM  # a killed turn may have left its own
 
-# Under --export=NONE, steps would not get the token. With the job's --gpus, each step would ask for
-# all of them; without it, a step gets those of its nodes.
-export SLURM_EXPORT_ENV=ALL
-unset SLURM_GPUS
-step=(srun --whole --no-kill --quiet)
+export SLURM_EXPORT_ENV=ALL  # under --export=NONE, steps would not get the token
+# A step covers all the nodes, since it asks for all of the job's --gpus.
+step=(srun --whole --no-kill --quiet --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES")
 
 export RAY_USE_TLS=${RAY_USE_TLS:-1}
 if [ "$RAY_USE_TLS" = 1 ] && [ -z "${RAY_TLS_SERVER_CERT:-}" ]; then
@@ -51,36 +50,45 @@ if [ "$RAY_USE_TLS" = 1 ] && [ -z "${RAY_TLS_SERVER_CERT:-}" ]; then
   export RAY_TLS_SERVER_CERT=$RAY_DIRECTORY/cert.pem RAY_TLS_CA_CERT=$RAY_DIRECTORY/cert.pem
 fi
 
-# One step a node. Every port is left to the system, so jobs can share a node. Ray is ended by
-# ending its step: `ray stop` would kill other jobs' processes too.
-start_ray() {
-  local nodes=$1 where=$2
-  shift 2
-  "${step[@]}" --nodes="$nodes" --ntasks="$nodes" "$where" bash -c '
-    mkdir -p -m 700 "$RAY_DIRECTORY" && [ -O "$RAY_DIRECTORY" ] || exit
-    if [ -n "${EVOLVE_TLS_PEM:-}" ] && [ ! -e "$RAY_TLS_SERVER_CERT" ]; then
-      openssl pkey -out "$RAY_TLS_SERVER_KEY" <<<"$EVOLVE_TLS_PEM"
-      openssl x509 -out "$RAY_TLS_SERVER_CERT" <<<"$EVOLVE_TLS_PEM"
-    fi
-    ulimit -S -n hard
-    # Left to itself, Ray would count the CPUs and the memory of the whole node.
-    cpus=${SLURM_CPUS_ON_NODE:-1} store=2000 limits=()
-    megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * cpus))}
-    if [ "$megabytes" -gt 0 ]; then
-      store=$((megabytes / 5 < store ? megabytes / 5 : store))
-      limits=(--memory=$(((megabytes - store) << 20)))
-    fi
-    setsid ray start --block --num-cpus="$cpus" --object-store-memory=$((store << 20)) \
-      "${limits[@]}" "$@" >/dev/null &
-    trap "is_stopped=true" TERM
-    wait $!
-    status=$?
-    kill -KILL -- -$! 2>/dev/null  # left to itself, Ray would drain for half a minute
-    rm -rf "$RAY_DIRECTORY"
-    ${is_stopped:-false} || exit $status' - \
-    --min-worker-port=0 --max-worker-port=0 \
-    --dashboard-agent-listen-port=0 --disable-usage-stats "$@" &
-  steps+=($!)
+# Every port is left to the system, so jobs can share a node. Ray is ended by ending its step:
+# `ray stop` would kill other jobs' processes too.
+run_ray_on_this_node() {
+  local head_node=$1 head=$2 port=$3
+  mkdir -p -m 700 "$RAY_DIRECTORY" && [ -O "$RAY_DIRECTORY" ] || exit
+  trap 'rm -rf "$RAY_DIRECTORY"' EXIT
+  if [ -n "${EVOLVE_TLS_PEM:-}" ]; then
+    openssl pkey -out "$RAY_TLS_SERVER_KEY" <<<"$EVOLVE_TLS_PEM"
+    openssl x509 -out "$RAY_TLS_SERVER_CERT" <<<"$EVOLVE_TLS_PEM"
+  fi
+  ulimit -S -n hard
+
+  # Left to itself, Ray would count the CPUs and the memory of the whole node.
+  local cpus=${SLURM_CPUS_ON_NODE:-1} store=2000 options=()
+  local megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * cpus))}
+  if [ "$megabytes" -gt 0 ]; then
+    store=$((megabytes / 5 < store ? megabytes / 5 : store))
+    options=(--memory=$(((megabytes - store) << 20)))
+  fi
+  if [ "$SLURMD_NODENAME" = "$head_node" ]; then
+    options+=(--head --node-ip-address="$head" --port="$port" --include-dashboard=false)
+    options+=(--temp-dir="$RAY_DIRECTORY")
+  else
+    options+=(--address="$head:$port")
+    until (: <"/dev/tcp/$head/$port") 2>/dev/null; do sleep 1; done
+  fi
+
+  setsid ray start --block --num-cpus="$cpus" --object-store-memory=$((store << 20)) \
+    --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 --disable-usage-stats \
+    "${options[@]}" >/dev/null &
+  local is_stopped=false
+  trap 'is_stopped=true' TERM
+  wait $!
+  local status=$?
+  kill -KILL -- -$! 2>/dev/null  # left to itself, Ray would drain for half a minute
+  $is_stopped && exit 0
+  # The other nodes are of no use without the head.
+  [ "$SLURMD_NODENAME" != "$head_node" ] || scancel --signal=TERM "$SLURM_JOB_ID.$SLURM_STEP_ID"
+  exit $status
 }
 stop_ray() {
   for _ in {1..20}; do  # a step may still be starting
@@ -91,21 +99,18 @@ stop_ray() {
     sleep 1
   done
 }
-steps=()
 trap stop_ray EXIT
 
-start_ray 1 --nodelist="$SLURMD_NODENAME" --head --node-ip-address="$head" --port="$port" \
-  --include-dashboard=false --temp-dir="$RAY_DIRECTORY"
+"${step[@]}" bash -c "$(declare -f run_ray_on_this_node); run_ray_on_this_node \"\$@\"" - \
+  "$SLURMD_NODENAME" "$head" "$port" &
+ray=$!
 until [ -e "$RAY_DIRECTORY/ray_current_cluster" ]; do
-  if ! kill -0 "${steps[0]}" 2>/dev/null || [ $SECONDS -gt 600 ]; then
+  if ! kill -0 $ray 2>/dev/null || [ $SECONDS -gt 600 ]; then
     echo "Ray's head did not start." >&2
     exit 1
   fi
   sleep 1
 done
-if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
-  start_ray $((SLURM_JOB_NUM_NODES - 1)) --exclude="$SLURMD_NODENAME" --address="$head:$port"
-fi
 
 evolve run "$config" --out "$out" --address "$head:$port" "$@" &
 driver=$!

@@ -39,7 +39,7 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         model = WaveletRegressor(max_parameters=200).fit(X, y)
 
     `max_parameters` caps the model's size, and `generations` is the length of the search. It runs
-    in this process, unless `workers` asks for Ray. A data frame may have columns of categories.
+    in this process, unless `workers` asks for more. A data frame may have columns of categories.
 
     After `fit`, `model_` is the model, as from `evolve.load_model`, and `metrics_` has its
     `parameters` and its `validation_rmse`.
@@ -86,7 +86,7 @@ class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         dataset = dataset_of_arrays(
             rows, names, categories, weights, generator(config.seed, Stream.DATA)
         )
-        executor = ExecutorChoice("inline" if self.workers is None else "ray", self.workers)
+        executor = ExecutorChoice("inline" if self.workers is None else "auto", self.workers)
         build = partial(wavelet_problem, config.problem, dataset, {}, config.seed)
         store, options = MemoryStore(), Options(executor, is_temporary=True, build_problem=build)
         self.metrics_ = run_config(config, store, options).metrics

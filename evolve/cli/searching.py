@@ -33,10 +33,10 @@ Assignments = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change a setting, as in stop.generations=50."),
 ]
 Executor = Annotated[
-    Literal["auto", "inline", "ray"], Option(help="auto moves to Ray when that saves time.")
+    Literal["auto", "inline", "ray"], Option(help="auto starts workers when they are of use.")
 ]
 Workers = Annotated[
-    int | None, Option(metavar="N", help="Ray workers; by default one for each CPU.")
+    int | None, Option(metavar="N", help="Worker processes; by default one for each CPU.")
 ]
 Address = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; also RAY_ADDRESS.")

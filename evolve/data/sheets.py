@@ -25,9 +25,9 @@ def read_sheet(source: str, content: bytes, wanted: str | None) -> Lines:
     try:
         _check_extent(source, content)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        names = workbook.sheet_names
+        names, is_ods = workbook.sheet_names, source.lower().endswith(".ods")
         chosen = [name for name in names if wanted is None or name.casefold() == wanted.casefold()]
-        sheets = {name: Lines.of(source, _as_csv(workbook, name)) for name in chosen}
+        sheets = {name: Lines.of(source, _as_csv(workbook, name, is_ods)) for name in chosen}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise TableError(f"Cannot read {source}: {error}.") from None
     if len(sheets) > 1:
@@ -41,8 +41,8 @@ def read_sheet(source: str, content: bytes, wanted: str | None) -> Lines:
     return sheets.popitem()[1]
 
 
-def _as_csv(workbook: CalamineWorkbook, name: str) -> bytes:
-    sheet = workbook.get_sheet_by_name(name)
+def _as_csv(workbook: CalamineWorkbook, name: str, is_ods: bool) -> bytes:
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)  # which it cannot there
     rows = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         # A cell that is merged down its column holds for each of those rows.

@@ -17,7 +17,7 @@ CRASH_RETRIES = 2
 
 class EvaluationSettings(Settings):
     timeout: float | None = Field(None, gt=0)
-    """Seconds after which an evaluation is killed, with its child processes. Implies Ray."""
+    """Seconds after which an evaluation is killed, with its child processes."""
     retries: int | None = Field(None, ge=0, le=100)
     """How often a failure is tried again. By default twice after a crash, and otherwise never."""
     cpus: int = Field(1, ge=1)
@@ -25,7 +25,7 @@ class EvaluationSettings(Settings):
     gpus: float = Field(0, ge=0)
     """GPUs for each evaluation. A fraction shares one."""
     memory: ByteSize | None = None
-    """Memory for each evaluation, such as "4GB". One that takes more is killed. Implies Ray."""
+    """Memory for each evaluation, such as "4GB". One that takes more is killed."""
     keep: Literal["best", "all", "none"] = "best"
     """Whose files come back to the run. With several objectives, the best are the whole front."""
     recheck: bool = True
@@ -84,6 +84,10 @@ class Backlog:
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
+
+    @property
+    def vectors(self) -> int:
+        return sum(map(self._vectors, self._waiting))
 
     def add(self, batch: Batch) -> None:
         if batch.is_recheck:  # the driver is waiting for it

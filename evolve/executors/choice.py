@@ -11,13 +11,13 @@ from typing import Literal, get_args
 from evolve.errors import InputError
 from evolve.evaluation import Batch, Evaluated, Evaluator, PortableEvaluator
 from evolve.executors.base import Backlog, EvaluationSettings, Executor
-from evolve.executors.ray.session import check_address, ray_session
+from evolve.executors.ray.session import check_address, is_connected, ray_session
 from evolve.executors.worker import InlineExecutor
 
 ExecutorName = Literal["auto", "inline", "ray"]
 MAX_LOCAL_WORKERS = 1024
-RAY_START_SECONDS = 5.0  # until the workers have loaded their kernels
-RAY_GENERATION_SECONDS = 0.015  # a generation's round trip
+START_SECONDS = 1.0  # until a worker has imported its libraries
+GENERATION_SECONDS = 0.005  # a generation's round trip
 
 
 @dataclass(frozen=True)
@@ -51,21 +51,23 @@ class ExecutorChoice:
         settings: EvaluationSettings,
         generations_left: Callable[[], float],
     ) -> Executor:
-        """A cluster is joined at once. A local Ray starts only when there is work for it."""
+        """A cluster is joined at once. Local workers start only when there is work for them."""
         backlog = Backlog(evaluator.lanes)
+        if self.executor == "inline":
+            if settings.has_limits:
+                raise InputError(
+                    "evaluation.timeout and evaluation.memory need a worker process to kill, "
+                    "so they cannot go with the inline executor. Use ray, or auto."
+                )
+            return InlineExecutor(evaluator, backlog, settings)
+
+        from evolve.executors.local import LocalExecutor  # the sandbox is slow to import
+        from evolve.sandbox.parent import Limits, Sandbox
+
         local_workers = self.workers or max(1, allocated_cpus() // settings.cpus)
-
-        if settings.has_limits and self.executor == "inline":
-            raise InputError(
-                "evaluation.timeout and evaluation.memory need a worker process to kill, "
-                "so they cannot go with the inline executor. Use ray, or auto."
-            )
-        sandbox = None
-        if self.executor != "inline" and (evaluator.runs_user_code or settings.has_limits):
-            from evolve.sandbox.parent import Limits, Sandbox  # slow to import
-
-            limits = Limits(settings.timeout, settings.memory, settings.cpus)
-            sandbox = Sandbox.around(evaluator, limits)
+        limits = Limits(settings.timeout, settings.memory, settings.cpus)
+        needs_sandbox = evaluator.runs_user_code or settings.has_limits
+        sandbox = Sandbox.around(evaluator, limits) if needs_sandbox else None
 
         def on_ray() -> Executor:
             with ExitStack() as session:
@@ -80,27 +82,33 @@ class ExecutorChoice:
                     remote, backlog, settings, self.workers, is_cluster, session.pop_all()
                 )
 
+        def in_processes() -> Executor:
+            remote = sandbox or Sandbox.around(evaluator, limits)
+            return LocalExecutor(remote, backlog, settings, local_workers)
+
         def should_move() -> bool:
-            is_needed = self.executor == "ray" or sandbox is not None
-            return is_needed or _ray_saves_time(backlog, local_workers, generations_left)
+            is_needed = self.executor == "ray" or needs_sandbox
+            return is_needed or _workers_save_time(backlog, local_workers, generations_left)
 
         if self.cluster:
             return on_ray()
+        # Ray shares out GPUs and memory. A caller who has started it expects it to be used.
+        wants_ray = self.executor == "ray" or settings.gpus or settings.memory or is_connected()
         inline = InlineExecutor(evaluator, backlog, settings)
-        return inline if self.executor == "inline" else AutoExecutor(inline, on_ray, should_move)
+        return AutoExecutor(inline, on_ray if wants_ray else in_processes, should_move)
 
 
 class AutoExecutor:
-    """Starts inline, and moves to Ray once the work left outweighs Ray's start-up.
+    """Starts inline, and moves to workers once the work left outweighs their start-up.
 
     Both executors draw on one backlog, so no work needs handing over.
     """
 
     def __init__(
-        self, inline: Executor, start_ray: Callable[[], Executor], should_move: Callable[[], bool]
+        self, inline: Executor, start: Callable[[], Executor], should_move: Callable[[], bool]
     ) -> None:
         self._inline = self._current = inline
-        self._start_ray, self._should_move = start_ray, should_move
+        self._start, self._should_move = start, should_move
 
     @property
     def workers(self) -> int:
@@ -111,18 +119,20 @@ class AutoExecutor:
 
     def collect(self) -> list[Evaluated]:
         if self._current is self._inline and self._should_move():
-            self._current = self._start_ray()
+            self._current = self._start()
         return self._current.collect()
 
     def close(self) -> None:
         self._current.close()
 
 
-def _ray_saves_time(backlog: Backlog, workers: int, generations_left: Callable[[], float]) -> bool:
+def _workers_save_time(
+    backlog: Backlog, workers: int, generations_left: Callable[[], float]
+) -> bool:
     vectors = backlog.generation_vectors
     spared = vectors - math.ceil(vectors / workers)
-    saving = spared * (backlog.vector_seconds or 0) - RAY_GENERATION_SECONDS
-    return saving > 0 and saving * generations_left() > RAY_START_SECONDS
+    saving = spared * (backlog.vector_seconds or 0) - GENERATION_SECONDS
+    return saving > 0 and saving * generations_left() > START_SECONDS
 
 
 def allocated_cpus(root: Path = Path("/")) -> int:

@@ -1,11 +1,13 @@
-"""Evaluating one batch with its retries: in a Ray worker, or inline in the driver."""
+"""Evaluating one batch with its retries: inline, or in a sandbox, here or in a Ray worker."""
 
 import os
 import platform
 import socket
+import sys
 import time
 from functools import cache
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from llvmlite.binding import get_host_cpu_name
 
@@ -15,6 +17,9 @@ from evolve.evaluation import Batch, Crash, Evaluated, Evaluator, Worker, failed
 from evolve.executors.base import Backlog, EvaluationSettings
 from evolve.ga.results import Results
 from evolve.signals import check_signals
+
+if TYPE_CHECKING:
+    from evolve.sandbox.parent import Sandbox
 
 OVERRUN_SECONDS = 0.4
 
@@ -64,6 +69,22 @@ def evaluate(evaluator: Evaluator, batch: Batch, settings: EvaluationSettings) -
             raise
     results, seconds = Results.join(parts), time.perf_counter() - clock
     return Evaluated(batch[: len(results.values)], results, this_worker(), started, seconds)
+
+
+def evaluate_in_sandbox(
+    sandbox: "Sandbox", batch: Batch, settings: EvaluationSettings
+) -> Evaluated:
+    """Afterwards, `sandbox.output` has all that was printed."""
+    try:
+        sandbox.prepare()
+        return evaluate(sandbox, batch, settings)
+    finally:
+        sandbox.drain_output()
+
+
+def show_output(printed: bytes) -> None:
+    if printed:
+        print(printed.decode(errors="replace"), end="", file=sys.stderr, flush=True)
 
 
 def _attempt(

@@ -136,9 +136,13 @@ class GaussianProcess:
         """As if those had come out as predicted (Ginsbourger et al.'s kriging believer)."""
         if not len(features):
             return self
-        points = np.vstack([self.points, self.kernel.points(features, self.parameters)])
-        factor = _inverse_factor(_covariance(points, points, self.parameters), self.parameters)
-        return replace(self, points=points, inverse_factor=factor)
+        # The factor only gains rows, which matters when hundreds of individuals are pending.
+        new, old = self.kernel.points(features, self.parameters), self.inverse_factor
+        explained = _covariance(new, self.points, self.parameters) @ old.T
+        unexplained = _covariance(new, new, self.parameters) - explained @ explained.T
+        corner = _inverse_factor(unexplained, self.parameters)
+        factor = np.block([[old, np.zeros(explained.T.shape)], [-corner @ explained @ old, corner]])
+        return replace(self, points=np.vstack([self.points, new]), inverse_factor=factor)
 
 
 def log_expected_improvement(means: Floats, deviations: Floats, best: float) -> Floats:

@@ -65,7 +65,7 @@ class _Pace:
         now = time.monotonic()
         if self._evaluations_at_start is None:
             self._evaluations_at_start = progress.evaluations
-        # The pace counts from the first result, which waited for the compiler or for Ray.
+        # The pace counts from the first result, which waited for the compiler or a worker.
         if not self._samples and progress.evaluations > self._evaluations_at_start:
             self._samples.append((now, progress))
         if now - self._shown_at >= self._interval:

@@ -1,7 +1,7 @@
 """Runs evaluations in a child process, so that a crash or a hang costs one individual only.
 
-The Ray worker survives, knows exactly whose fault it was, and keeps the clock, so that time in
-Ray's queue never counts towards a timeout.
+The parent survives, knows exactly whose fault it was, and keeps the clock, so that time in a queue
+never counts towards a timeout.
 """
 
 import pickle
@@ -64,8 +64,10 @@ class Sandbox:
     limits: Limits
     setup: Setup
     runs_user_code: bool = True
+    pid: int = 0  # of the latest child
     _child: "_Child | None" = None
-    _printed: Tail = field(default_factory=lambda: Tail(MAX_LOG_BYTES))
+    _is_aborted: bool = False
+    _printed: Tail = field(init=False, default_factory=lambda: Tail(MAX_LOG_BYTES))
 
     @classmethod
     def around(cls, evaluator: PortableEvaluator, limits: Limits) -> "Sandbox":
@@ -112,6 +114,9 @@ class Sandbox:
         if self._child is None or not self._child.is_alive:
             self._end_child()
             self._child = _Child(self.limits, self._pipe.descriptor)
+            self.pid = self._child.pid
+            if self._is_aborted:  # checked last, so that no child can slip past `abort`
+                raise RunFailed("The search has ended.")
             try:
                 self._child.call(self.setup, is_limited=False)
             except Failure as error:
@@ -146,6 +151,13 @@ class Sandbox:
             if was_used:
                 raise Crash(cause)
 
+    def abort(self) -> None:
+        """From any thread: end the evaluation that is running, and allow no more."""
+        self._is_aborted = True
+        self.output.close()
+        if child := self._child:
+            child.kill()
+
     def close(self) -> None:
         self.output.close()
         self._end_child()
@@ -169,7 +181,7 @@ class _Child:
             stdout=subprocess.PIPE,
             stderr=output,
         )
-        self.was_used = False
+        self.pid, self.was_used = self._process.pid, False
         self._started: float | None = None
         self._ending: Failure | None = None
         self._deciding = threading.Lock()
@@ -196,8 +208,11 @@ class _Child:
             raise reply
         return reply
 
-    def close(self) -> None:
+    def kill(self) -> None:
         self._process.kill()
+
+    def close(self) -> None:
+        self.kill()
         self._watchdog.join()
         with suppress(OSError), self._process:  # leaving it closes the pipes, and waits
             pass

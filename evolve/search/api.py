@@ -71,9 +71,9 @@ def minimize(
         keep: Whose `directory` is kept in `out`: "best", which is the default, "all" or "none".
         vectorized: The objective takes a dict of arrays, and returns an array.
         population: The individuals in a generation, which is how many can run at once.
-        timeout: Seconds after which an evaluation is killed. It runs on Ray then.
+        timeout: Seconds after which an evaluation is killed. It runs in a worker process then.
         out: A directory to keep the run in. The same call continues it.
-        workers: Evaluate on Ray, with this many workers. By default, in this process.
+        workers: Evaluate in this many worker processes. By default, in this process.
         address: Evaluate on the Ray cluster at this HOST:PORT.
         callback: Gets the result so far after each generation. True stops the search.
         keep_scores: Continue the run in `out` although the objective has changed.
@@ -97,8 +97,8 @@ def minimize(
         **sections.get("problem", {}),
     }
     config = make_config({"seed": seed, "genes": genes, **sections}, {}, Path())
-    is_on_ray = workers is not None or address or config.evaluation.has_limits
-    executor = ExecutorChoice("ray" if is_on_ray else "inline", workers, address)
+    has_workers = workers is not None or address or config.evaluation.has_limits
+    executor = ExecutorChoice("auto" if has_workers else "inline", workers, address)
     options = Options(
         executor,
         progress,
@@ -131,8 +131,8 @@ def run(
         out: The run's directory, or an s3:// URL. By default, a new one under runs/.
         seed: In place of the config's.
         overrides: Settings to change, by their dotted keys. None restores a default.
-        executor: "inline", "ray", or "auto", which moves to Ray when that saves time.
-        workers: Ray's workers. By default, one for each CPU.
+        executor: "inline", "ray", or "auto", which starts workers when they are of use.
+        workers: How many evaluations run at once. By default, one for each CPU.
         address: The HOST:PORT of a Ray cluster to join.
         progress: Show a progress bar. By default, only in a notebook.
     """

@@ -21,7 +21,7 @@ Listener = Callable[[Progress], StopReason | None]
 MOST_ANNOUNCED = 5
 WELL_USED = 0.85
 LEAST_SECONDS = 5.0  # a shorter search says little, and has little to gain
-ROUND_TRIP_SECONDS = 0.05  # with less work than this for each worker, waiting for Ray dominates
+ROUND_TRIP_SECONDS = 0.05  # with less work than this for each worker, the round trips dominate
 
 
 class Callback:
@@ -57,7 +57,7 @@ class FailureNews:
 
 
 class RemainingWork:
-    """Tells the executor whether enough is left for Ray to be worth starting."""
+    """Tells the executor whether enough is left for workers to be worth starting."""
 
     def __init__(self) -> None:
         self.generations = 0.0
@@ -102,7 +102,7 @@ class WorkerUsage:
         if self._at_once(latest) < latest.workers:
             return f"{found} {self._to_fill(latest)}"
         if self._busy / self._generations / latest.workers < ROUND_TRIP_SECONDS:
-            return f"{found} Evaluations this quick need a larger ga.population, or no Ray."
+            return f"{found} Evaluations this quick need a larger ga.population, or no workers."
         return f"{found} With ga.overlap = {self._overlap + 1}, a new run would wait less."
 
     def _at_once(self, progress: Progress) -> int:

@@ -142,3 +142,25 @@ def drag(genes):
     with cluster.driver("run", config, "--out", "run", *genes) as driver:
         assert driver.wait(150) == 0
     assert status("run")["causes"] == {"Its node died on every try.": 1}
+
+
+def test_a_sick_node_is_left_out_and_ends_the_run_only_if_it_is_the_last(cluster, config, tmp_path):
+    Path("sitecustomize.py").write_text("""
+import sys
+if any(word.endswith("runtime_env/agent/main.py") for word in sys.orig_argv):
+    from ray._private.runtime_env.context import RuntimeEnvContext
+    def fail(self, **_):
+        raise OSError(28, "No space left on device")
+    RuntimeEnvContext.__init__ = fail
+""")
+    cluster.start(HEAD)
+    cluster.start(2, cpus=4, env={"PYTHONPATH": str(tmp_path)})
+    command = "run", config, "--out", "run", "--set=stop.generations=3"
+    with cluster.driver(*command) as driver:
+        stderr = driver.communicate(timeout=120)[1]
+    assert driver.returncode == 1 and "on any node" in stderr and "No space left" in stderr, stderr
+    cluster.start(3)
+    with cluster.driver(*command) as driver:
+        stderr = driver.communicate(timeout=120)[1]
+    assert driver.returncode == 0 and status("run")["failures"] == 0, stderr
+    assert f"({cluster.host(2)}) cannot run tasks" in stderr

@@ -30,7 +30,8 @@ MpiDefault=none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1
-NodeName=node[1-2] NodeAddr={head},{other} CPUs=2 RealMemory=4000
+NodeName=node[1-2] NodeAddr={head},{other} CPUs=2 RealMemory=4000 Gres=gpu:1
+GresTypes=gpu
 PartitionName=all Nodes=ALL Default=YES
 """
 
@@ -41,6 +42,9 @@ def slurm(cluster):
     settings = SETTINGS.format(folder=folder, head=cluster.host(HEAD), other=cluster.host(2))
     (folder / "slurm.conf").write_text(settings)
     (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # version 2 needs systemd
+    (folder / "gres.conf").write_text(
+        "Name=gpu File=/dev/zero Flags=nvidia_gpu_env\n"
+    )  # a stand-in
     (folder / "key").write_bytes(os.urandom(64))
     hosts = "".join(f"{cluster.host(node)} node{node}\n" for node in NODES)
     (folder / "hosts").write_text(f"127.0.0.1 localhost\n{hosts}")
@@ -80,25 +84,20 @@ def test_a_job_stops_before_its_time_limit_is_requeued_and_reports_its_true_stat
             word.partition("=")[::2] for word in slurm("scontrol", "show", "job", job).split()
         )
 
-    awkward = (
-        "--exclusive",
-        "--mem=3000",
-        f"--export=PATH,SLURM_CONF{',PYTHONPATH' * ('PYTHONPATH' in os.environ)}",
-    )
-    script = (
-        "sbatch",
-        "--parsable",
-        "--nodes=2",
-        "--output=log",
-        *awkward,
-        ROOT / "cluster/slurm.sh",
-    )
+    # Under --export=NONE, the script itself has to activate evolve's environment.
+    exports = "".join(f"export {n}='{os.environ.get(n, '')}'\n" for n in ("PATH", "PYTHONPATH"))
+    text = (ROOT / "cluster/slurm.sh").read_text()
+    activation = f"set -euo pipefail\n{exports}PATH={RAY.parent}:$PATH\n"
+    Path("slurm.sh").write_text(text.replace("set -euo pipefail\n", activation))
+    awkward = "--exclusive", "--mem=3000", "--export=NONE", "--gpus=2"
+    script = "sbatch", "--parsable", "--nodes=2", "--output=log", *awkward, "slurm.sh"
     job = slurm(*script, config, "run").strip()
     wait_for(
         lambda: generations("run") and len({row["host"] for row in rows("run", True)} - {""}) == 2
     )
     raylet = next(own for own in cluster.processes(2) if own.name() == "raylet")
     assert raylet.environ()["RAY_USE_TLS"] == "1"
+    assert raylet.environ()["CUDA_VISIBLE_DEVICES"] == "0"
     assert all(part in " ".join(raylet.cmdline()) for part in ("CPU,2", f"memory,{2400 << 20}"))
     slurm("scancel", "--batch", "--signal=USR1", job)  # as Slurm does ahead of the limit
     wait_for(lambda: describe(job)["JobState"] == "PENDING")

@@ -1,4 +1,4 @@
-"""A bad evaluation costs only itself: real exceptions, crashes and hangs, on real Ray."""
+"""A bad evaluation costs only itself: real exceptions, crashes and hangs."""
 
 import json
 import multiprocessing
@@ -15,6 +15,8 @@ import pytest
 
 import evolve
 from tests.support import ROOT, are_gone, cli, complete, process, rows, status, wait_for
+
+EXECUTORS = pytest.mark.parametrize("executor", ["auto", "ray"])
 
 
 def write_config(options, evaluation=""):
@@ -92,26 +94,34 @@ assert result.failures == 0 and result.value == 2 * (result.genes["x"] + 1), res
     assert done.returncode == 0, done.stderr
 
 
-def test_it_uses_the_callers_ray_and_leaves_it_running():
+def test_it_uses_the_callers_ray_and_leaves_it_running_with_no_child():
     program = """
-import os, ray, evolve
+import os, time, psutil, ray, evolve
 from evolve.executors.ray.session import ray_session
 with ray_session(None, 2):
     job = ray.get_runtime_context().get_job_id()
     for offset in (1, 2):
-        f = lambda g: {"value": g["x"] + offset, "pid": os.getpid()}
+        f = lambda g: {"value": g["x"] + offset, "pid": os.getpid(), "on": os.environ["RAY_RAYLET_PID"]}
         found = evolve.minimize(f, {"x": evolve.Float(0, 1)}, evaluations=30, workers=2)
         assert found.metrics["pid"] != os.getpid() and found.value == found.genes["x"] + offset
+        assert psutil.Process(int(found.metrics["on"])).name() == "raylet"
+        deadline = time.monotonic() + 20
+        while psutil.pid_exists(int(found.metrics["pid"])) or ray.util.list_named_actors():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
     assert ray.get_runtime_context().get_job_id() == job and ray.get(ray.put(7)) == 7
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "Relay" not in done.stdout + done.stderr, done.stderr
 
 
+@EXECUTORS
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_hung_evaluation_goes_with_its_driver(number):
+def test_a_hung_evaluation_goes_with_its_driver(number, executor):
     write_config(["child", "native"])
-    with process("run", "run.toml", "--out", "run", "--workers", 2) as driver:
+    with process(
+        "run", "run.toml", "--out", "run", "--workers", 2, "--executor", executor
+    ) as driver:
         wait_for(lambda: Path("child").exists() and "native" in Path("tries").read_text())
         family = psutil.Process(driver.pid).children(recursive=True)
         driver.send_signal(number)
@@ -130,7 +140,8 @@ def test_what_cannot_work_is_refused_once_and_clearly():
     assert done.returncode == 1 and "needs 1 CPU and 99 GPU, but the most" in done.stderr
 
 
-def test_every_printed_line_arrives_once_and_while_the_evaluation_runs():
+@EXECUTORS
+def test_every_printed_line_arrives_once_and_while_the_evaluation_runs(executor):
     Path("talker.py").write_text("""
 import ctypes, pathlib, sys, time
 def f(genes):
@@ -150,7 +161,7 @@ def f(genes):
         '[genes]\nn = { type = "int", low = 1, high = 20 }\n'
     )
     lines = Counter()
-    with process("run", "run.toml", "--workers", 2) as driver:
+    with process("run", "run.toml", "--workers", 2, "--executor", executor) as driver:
         for line in driver.stderr:
             lines[line.rstrip()] += 1
             if line == "waiting\n":

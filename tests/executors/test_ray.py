@@ -1,13 +1,13 @@
 import os
 import socket
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import psutil
 import pytest
 
-import evolve
 from evolve.sandbox.janitor import MARK_PREFIX
 from tests.spy import read_log, spied
 from tests.support import (
@@ -33,10 +33,15 @@ def head_of(driver):
     return next(member for member in descendants(driver) if member.name() == "gcs_server")
 
 
-def test_a_killed_worker_costs_nothing():
+@pytest.mark.parametrize("option", ["--executor=ray", "--set=evaluation.timeout=100"])
+def test_killed_workers_cost_nothing(option):
     cli(*search("inline", 10))
-    with process(*search("run", 10, "--executor", "ray"), **spied(log="log", delay=0.2)) as driver:
-        psutil.Process(wait_for(lambda: read_log("log"))[0]["pid"]).kill()
+    with process(*search("run", 10, option), **spied(log="log", delay=0.2)) as driver:
+        worker = psutil.Process(wait_for(lambda: read_log("log"))[0]["pid"])
+        for member in descendants(driver):
+            with suppress(psutil.NoSuchProcess):
+                if member == worker or "ray::Relay" in " ".join(member.cmdline()):
+                    member.kill()
         assert driver.wait(120) == 0
     assert history("run") == history("inline")
 
@@ -79,8 +84,9 @@ def test_joining_a_cluster_gives_the_same_history_and_leaves_the_cluster_running
         assert "private" not in done.stderr and len(workers) >= 1 and head.is_running()
 
 
-def test_auto_moves_to_ray_only_when_there_is_enough_work():
-    assert "Ray" not in cli(*search("short", 20, "--workers", 2)).stderr
+def test_auto_starts_workers_only_when_there_is_enough_work():
+    cli(*search("short", 20, "--workers", 2))
+    assert {row["pid"] for row in rows("short", timings=True)} <= {"", str(os.getpid())}
     with process(*search("long", 1000, "--workers", 2), **spied(log="log", delay=0.1)) as driver:
         wait_for(lambda: len({entry["pid"] for entry in read_log("log")}) == 3)
         assert read_log("log")[0]["pid"] == driver.pid
@@ -117,20 +123,6 @@ def test_a_wrong_address_is_named_and_nothing_is_written(web_server):
             done = cli("run", "--address", address)
             assert done.returncode == 2 and message in done.stderr
     assert not list(Path().iterdir())
-
-
-def test_a_broken_gpu_context_fails_no_later_trial():
-    broken = []
-
-    def objective(genes):
-        if broken or genes["n"] == 1:
-            broken.append(True)
-            raise RuntimeError("CUDA error: device-side assert triggered")
-        return genes["n"]
-
-    starts = [{"n": n} for n in range(4)]
-    options = {"start": starts, "population": 4, "workers": 1, "recheck": False}
-    assert evolve.minimize(objective, {"n": evolve.Int(0, 3)}, **options).failures == 1
 
 
 def test_a_jobs_url_in_the_environment_is_no_cluster_and_odd_gpus_are_refused(monkeypatch):

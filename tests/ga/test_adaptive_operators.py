@@ -209,3 +209,16 @@ def test_an_integer_moves_where_the_reals_must_follow():
         return 1e4 * (x[2] - x[0] - 0.7 * x[1]) ** 2 + (x[0] - 4) ** 2 + abs(x[1] - 7)
 
     assert search(cost, genes, 700).value < 1e-6
+
+
+def test_pending_points_narrow_a_gaussian_process_as_measured_ones_would():
+    rng, features = np.random.default_rng(0), np.arange(3)
+    x, candidates, kernel = rng.random((40, 3)), rng.random((50, 3)), Kernel(features, features)
+    model = GaussianProcess.fit(x[:25], kernel, np.sin(5 * x[:25]).sum(axis=1), None, NOISY)
+    pending = model.with_pending(x[25:39]).with_pending(x[39:])
+    measured = GaussianProcess.given(x, kernel, rng.random(40), model.parameters)
+    np.testing.assert_allclose(
+        pending.predict(candidates)[1] / pending.deviation,
+        measured.predict(candidates)[1] / measured.deviation,
+        rtol=1e-6,
+    )

@@ -1,9 +1,7 @@
-"""Evaluate batches as Ray tasks."""
+"""Evaluate batches on Ray, and settle what a lost worker or node means for an individual."""
 
-import logging
 import math
 import pickle
-import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -14,21 +12,20 @@ from ray import exceptions
 
 from evolve.errors import RunFailed
 from evolve.evaluation import Batch, Evaluated, Evaluator
-from evolve.executors import worker
 from evolve.executors.base import Backlog, EvaluationSettings
-from evolve.executors.ray.internals import STREAMING_OPTIONS
-from evolve.executors.ray.task import make_entry
+from evolve.executors.ray.nodes import Nodes
+from evolve.executors.ray.pools import ActorPool, Pool, TaskPool
+from evolve.executors.ray.relay import start_relay
+from evolve.executors.ray.task import Reply, make_entry
+from evolve.executors.worker import show_output, this_worker
 from evolve.ga.results import Results
-from evolve.sandbox.parent import Sandbox
 
-log = logging.getLogger(__name__)
-
-WAIT_SECONDS = 0.2
-RECOUNT_SECONDS = 1.0
-MANY_TASKS = 8  # beyond this, a second look for finished tasks costs less than a turn for each
+WAIT_SECONDS, GATHER_SECONDS = 0.2, 0.1
+MANY_TASKS = 8  # beyond this, a look at all the tasks costs less than a turn for each
 # The user's code runs in a sandbox, so a lost worker is bad luck, short of a fault in evolve.
 # But an individual can bring a whole node down, and must not go on to do that to every node.
 LOST_WORKER_RETRIES, LOST_NODE_RETRIES = 5, 2
+MOST_PROBES = 3  # with no result between them, before an error that no node explains ends the run
 
 
 class RayExecutor:
@@ -43,21 +40,16 @@ class RayExecutor:
     ) -> None:
         self._evaluator, self._backlog, self._settings = evaluator, backlog, settings
         self._session, self._most_workers, self._is_cluster = session, most_workers, is_cluster
-        request = {"CPU": settings.cpus, "GPU": settings.gpus, "memory": int(settings.memory or 0)}
-        self._request = {resource: amount for resource, amount in request.items() if amount}
-        self._is_sandboxed = isinstance(evaluator, Sandbox)
-        self._task = ray.remote(
-            num_cpus=settings.cpus,
-            num_gpus=settings.gpus,
-            memory=request["memory"],
-            max_retries=0,  # Ray would retry a whole batch; retries are settled here instead
-            max_calls=0,  # with GPUs, Ray would otherwise start a new worker for each task
-            **STREAMING_OPTIONS if self._is_sandboxed else {},  # it streams what it prints
-        )(make_entry(self._is_sandboxed))
-        self._shared = [ray.put((evaluator, settings))]
+        name, self._relay = start_relay((evaluator, settings))
+        session.callback(self._end_relay)
+        entry = make_entry(name)
+        self._nodes = Nodes(settings, entry, is_cluster)
+        self._pool: Pool = (ActorPool if settings.gpus else TaskPool)(entry, self._nodes)
+        session.callback(self._pool.close)
         self._in_flight: dict[Any, Batch] = {}
         self._crashes: Counter[tuple[int, int, str]] = Counter()
-        self._slots, self._counted_at = -1, -math.inf
+        self._probes = 0
+        self._output = self._relay.take_output.remote()
         self.workers = 1
 
     def submit(self, batch: Batch) -> None:
@@ -65,88 +57,97 @@ class RayExecutor:
 
     def collect(self) -> list[Evaluated]:
         self._dispatch()
-        ready, _ = ray.wait(list(self._in_flight), timeout=WAIT_SECONDS)
-        if ready and len(self._in_flight) > MANY_TASKS:
-            ready, _ = ray.wait(list(self._in_flight), num_returns=len(self._in_flight), timeout=0)
-        finished = [evaluated for task in ready for evaluated in self._receive(task)]
+        awaited = [self._output, *self._in_flight]
+        if len(self._in_flight) >= self.workers + MANY_TASKS:
+            # Results cost the driver half as much in groups, and the workers have tasks queued.
+            queued = len(self._in_flight) / self.workers - 1
+            time.sleep(min(GATHER_SECONDS, queued * (self._backlog.vector_seconds or 0) / 2))
+            ready, _ = ray.wait(awaited, num_returns=len(awaited), timeout=0)
+        else:
+            ready = []
+        ready = ready or ray.wait(awaited, timeout=WAIT_SECONDS)[0]
+        finished = [evaluated for reference in ready for evaluated in self._receive(reference)]
         self._dispatch()  # before the driver turns to its records
         return finished
 
     def close(self) -> None:
-        with self._session:
-            while self._in_flight:
-                ray.cancel(self._in_flight.popitem()[0], force=True)
-            self._shared = []
+        self._session.close()
+
+    def _end_relay(self) -> None:
+        self._relay.end.remote()
+        self._relay = None
 
     def _dispatch(self) -> None:
-        slots = max(1, self._count_slots())
+        if not self._backlog or self._nodes.is_probing():
+            return
+        slots = max(1, self._nodes.count_slots())
         workers = self.workers = min(slots, self._most_workers or slots)
         # Tasks that wait in Ray start sooner and show the autoscaler the demand, but ignore a cap.
         depth = 2 * workers if workers == slots else workers
         if self._is_cluster and self._most_workers:  # or the cluster would grow past the cap
             depth = min(depth, self._most_workers)
-        while self._backlog and len(self._in_flight) < depth:
-            batch = self._backlog.take(workers)
-            self._in_flight[self._task.remote(self._shared, pickle.dumps(batch))] = batch
+        room = self._pool.room(self._backlog.vectors, depth)
+        while self._backlog and room > 0:
+            batch, room = self._backlog.take(workers), room - 1
+            self._in_flight[self._pool.start(pickle.dumps(batch))] = batch
 
-    def _count_slots(self) -> int:
-        if time.monotonic() - self._counted_at > RECOUNT_SECONDS:
-            nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-            slots = sum(
-                int(min(node.get(name, 0) / amount for name, amount in self._request.items()))
-                for node in nodes
-            )
-            if slots == 0 and self._slots != 0:
-                self._explain_shortage(nodes)
-            self._slots, self._counted_at = slots, time.monotonic()
-        return self._slots
-
-    def _explain_shortage(self, nodes: list[dict[str, float]]) -> None:
-        most = {name: max((n.get(name, 0) for n in nodes), default=0) for name in self._request}
-        shortage = (
-            f"Each evaluation needs {_amounts(self._request)}, "
-            f"but the most on any node is {_amounts(most)}. [evaluation] sets the need."
-        )
-        if not self._is_cluster:
-            raise RunFailed(shortage)
-        log.warning(f"{shortage} Waiting for a node that has it.")
-
-    def _receive(self, task: Any) -> list[Evaluated]:
-        batch = self._in_flight.pop(task)
+    def _receive(self, reference: Any) -> list[Evaluated]:
+        if reference == self._output:
+            self._show_output()
+            return []
+        batch = self._in_flight.pop(reference)
         try:
-            evaluated = ray.get(next(task) if self._is_sandboxed else task)
-        except exceptions.OutOfMemoryError:
+            answer = ray.get(reference)
+        except exceptions.RayError as error:
+            self._pool.release(reference, has_failed=True)
+            return self._after_error(batch, error)
+        self._pool.release(reference, has_failed=False)
+        if isinstance(answer, str):  # the node has another version of evolve
+            raise RunFailed(answer)
+        reply: Reply = pickle.loads(answer)
+        last_output, evaluated = reply
+        show_output(last_output)
+        self._backlog.learn(batch, evaluated)
+        self._probes = 0
+        return [evaluated]
+
+    def _show_output(self) -> None:
+        """Of tasks that are still running."""
+        try:
+            show_output(ray.get(self._output))
+        except exceptions.RayError as error:
+            raise RunFailed(f"Ray could not run an actor beside the driver:\n{error}") from None
+        self._output = self._relay.take_output.remote()
+
+    def _after_error(self, batch: Batch, error: BaseException) -> list[Evaluated]:
+        if isinstance(error, exceptions.RayTaskError):  # raised by evolve's own code
+            if isinstance(error.cause, RunFailed):
+                raise error.cause from None
+            return self._after_sickness(batch, error)
+        if isinstance(error, exceptions.OutOfMemoryError):
             retries = self._settings.retries_after(is_crash=True)
             return self._after_crash(batch, "Ran out of memory: Ray stopped its worker.", retries)
-        except (exceptions.WorkerCrashedError, StopIteration):
+        if isinstance(error, exceptions.WorkerCrashedError):
             return self._after_crash(batch, "Its worker died on every try.", LOST_WORKER_RETRIES)
-        except exceptions.NodeDiedError:
+        if isinstance(error, exceptions.NodeDiedError | exceptions.RayActorError):
             return self._after_crash(batch, "Its node died on every try.", LOST_NODE_RETRIES)
-        except exceptions.ObjectLostError:
-            self._backlog.put_back(batch)
-            return []
-        except exceptions.RayError as error:
-            cause = getattr(error, "cause", None)
-            if isinstance(cause, RunFailed):
-                raise cause from None
-            raise RunFailed(f"Ray could not run an evaluation:\n{error}") from None
-        if isinstance(evaluated, bytes):  # output, from a task that is still running
-            _show(evaluated)
-            self._in_flight[task] = batch
-            return []
-        if isinstance(evaluated, tuple):
-            last_output, evaluated = evaluated
-            _show(last_output)
-        if isinstance(evaluated, str):  # the node has another version of evolve
-            raise RunFailed(evaluated)
-        self._backlog.learn(batch, evaluated)
-        return [evaluated]
+        return self._after_sickness(batch, error)
+
+    def _after_sickness(self, batch: Batch, error: BaseException) -> list[Evaluated]:
+        """The error is no fault of an individual's, and may be that of one node."""
+        if not isinstance(error, exceptions.ObjectLostError) and not self._nodes.is_probing():
+            if self._probes == MOST_PROBES:
+                raise RunFailed(f"Ray could not run an evaluation:\n{error}")
+            self._probes += 1
+            self._nodes.probe()
+        self._backlog.put_back(batch)
+        return []
 
     def _after_crash(self, batch: Batch, cause: str, retries: int) -> list[Evaluated]:
         """Halve the batch until the culprit is alone, and blame it only if it keeps crashing."""
         lanes = self._evaluator.lanes
         # One vector is tried again whole, since its results may depend on its size.
-        if len(batch) == 1 or (len(batch) <= lanes and self._is_sandboxed):
+        if len(batch) == 1 or (len(batch) <= lanes and self._evaluator.runs_user_code):
             key = batch.generation, int(batch.positions[0]), cause
             self._crashes[key] += 1
             if self._crashes[key] <= retries:
@@ -160,16 +161,4 @@ class RayExecutor:
             self._backlog.put_back(batch[:half])
             return []
         results = Results.failure(self._evaluator.objectives, cause)
-        return [Evaluated(batch, results, worker.this_worker(), time.time(), 0.0)]
-
-
-def _show(printed: bytes) -> None:
-    if printed:
-        print(printed.decode(errors="replace"), end="", file=sys.stderr, flush=True)
-
-
-def _amounts(resources: dict[str, float]) -> str:
-    return " and ".join(
-        f"{amount / 1e9:.3g} GB of memory" if name == "memory" else f"{amount:g} {name}"
-        for name, amount in resources.items()
-    )
+        return [Evaluated(batch, results, this_worker(), time.time(), 0.0)]

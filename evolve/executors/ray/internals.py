@@ -15,9 +15,6 @@ import psutil
 import ray
 from ray._private import ray_constants
 
-# A streaming task waits while the driver has this many of its items still to read.
-STREAMING_OPTIONS: dict[str, Any] = {"_generator_backpressure_num_objects": 8}
-
 
 def was_started_here() -> bool:
     """Whether the Ray that this process is connected to is one that it started itself."""

@@ -31,7 +31,7 @@ def submit_job(url: str, command: str, folder: Path) -> str:
             "Set RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH, as on its head."
         ) from None
     except (OSError, RuntimeError, ValueError) as error:
-        if "413" in str(error)[:200]:
+        if "status code 413" in str(error):
             raise InputError(
                 f"The files are too large for the server at {url}. {SMALLER}"
             ) from None

@@ -38,10 +38,14 @@ ADDRESS_ADVICE = "Give HOST:PORT as `ray start --head` printed it; the port is u
 LONGEST_TEMP_ROOT = 24  # Ray's sockets lie 80 characters below it, and a socket's path holds 104
 
 
+def is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 @contextmanager
 def ray_session(address: str | None, local_cpus: int) -> Iterator[bool]:
     """Yields whether it is a cluster, whose nodes may come and go and need the user's files."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if is_connected():
         from evolve.executors.ray import internals
 
         if internals.is_client():

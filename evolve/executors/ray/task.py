@@ -1,10 +1,10 @@
 """What a Ray worker runs."""
 
 import hashlib
-import os
 import pickle
 import socket
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -21,63 +21,74 @@ from evolve.sandbox.parent import Sandbox
 
 OUTPUT_SECONDS = 0.25  # how long a printed line may wait for others to travel with
 
-_evaluating_thread = ThreadPoolExecutor(1)
-# What this worker process has ready, by its search and its GPUs.
-_ready: dict[tuple[str, str | None], tuple[Evaluator, EvaluationSettings]] = {}
+# Takes a pickled batch, and gives its pickled `Reply`, or a message if the node cannot be used.
+# With no batch, it only checks the node.
+Entry = Callable[[bytes | None], bytes | str | None]
+Reply = tuple[bytes, Evaluated]  # the output that is still to be shown, and the results
+
+_searches: dict[str, "_Search"] = {}  # by the name of their relays
 
 
-def evaluate_batch(shared: list[Any], batch: Batch) -> Evaluated:
-    evaluator, settings = _evaluator(shared)
-    return worker.evaluate(evaluator, batch, settings)
+class _Search:
+    """What this worker keeps for one search, until that ends.
+
+    It waits for Ray through futures, since `ray.get` would lend this task's CPU to another.
+    """
+
+    _evaluator: Evaluator
+    _settings: EvaluationSettings
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._relay: Any = ray.get_actor(name)
+        shared: list[Any] = self._relay.shared.remote().future().result()
+        self._evaluator, self._settings = shared[0].future().result()
+        if not isinstance(self._evaluator, Sandbox):
+            self._evaluator.prepare()
+        threadpool_limits(self._settings.cpus)
+        self._thread: ThreadPoolExecutor = ThreadPoolExecutor(1)
+        threading.Thread(target=self._close_at_the_end, daemon=True).start()
+
+    def evaluate(self, batch: Batch) -> Reply:
+        if not isinstance(sandbox := self._evaluator, Sandbox):
+            return b"", worker.evaluate(self._evaluator, batch, self._settings)
+        output = sandbox.output
+        evaluation = self._thread.submit(worker.evaluate_in_sandbox, sandbox, batch, self._settings)
+        evaluation.add_done_callback(lambda _: output.wake())
+        while not evaluation.done():
+            output.wait(evaluation.done, OUTPUT_SECONDS)
+            if not evaluation.done():
+                self._show(output.take())
+        if evaluation.exception():
+            self._show(output.take(everything=True))
+        return output.take(everything=True), evaluation.result()
+
+    def _show(self, printed: bytes) -> None:
+        if printed:
+            self._relay.show.remote(printed).future().result()
+
+    def _close_at_the_end(self) -> None:
+        """Ray keeps an idle worker, and the child with it, for as long as the driver is there."""
+        self._relay.wait_for_end.remote().future().exception()
+        _searches.pop(self._name, None)
+        if isinstance(self._evaluator, Sandbox):
+            self._evaluator.abort()
+            self._thread.shutdown()
+            self._evaluator.close()
 
 
-def evaluate_in_sandbox(
-    shared: list[Any], batch: Batch
-) -> Iterator[bytes | tuple[bytes, Evaluated]]:
-    """Yields what the objective prints while it runs, and then the rest with the results."""
-    sandbox, settings = _evaluator(shared)
-    assert isinstance(sandbox, Sandbox)
-    output = sandbox.output
-
-    def evaluate() -> Evaluated:
-        try:
-            sandbox.prepare()
-            return worker.evaluate(sandbox, batch, settings)
-        finally:
-            sandbox.drain_output()
-
-    evaluation = _evaluating_thread.submit(evaluate)
-    evaluation.add_done_callback(lambda _: output.wake())
-    while not evaluation.done():
-        output.wait(evaluation.done, OUTPUT_SECONDS)
-        if not evaluation.done() and (lines := output.take()):
-            yield lines
-    if evaluation.exception():
-        yield output.take(everything=True)
-    yield output.take(everything=True), evaluation.result()
+def evaluate(search: str, batch: bytes) -> bytes:
+    """Plain pickles cost the driver less than Ray's own serialisation does."""
+    if search not in _searches:
+        _searches[search] = _Search(search)
+    return pickle.dumps(_searches[search].evaluate(pickle.loads(batch)))
 
 
-def _evaluator(shared: list[Any]) -> tuple[Evaluator, EvaluationSettings]:
-    """`shared` holds a reference, which Ray leaves alone inside a list, so it is fetched once."""
-    key = shared[0].hex(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    if key not in _ready:
-        for earlier, _ in _ready.values():
-            if isinstance(earlier, Sandbox):
-                earlier.close()
-        _ready.clear()
-        evaluator, settings = ray.get(shared[0])
-        if not isinstance(evaluator, Sandbox):
-            evaluator.prepare()
-        threadpool_limits(settings.cpus)
-        _ready[key] = evaluator, settings
-    return _ready[key]
-
-
-def make_entry(is_sandboxed: bool) -> Callable[[list[Any], bytes], Any]:
-    """The task's entry point. It travels by value, so it runs even on a node without evolve."""
+def make_entry(search: str) -> Entry:
+    """It travels by value, so it runs even on a node without evolve."""
     expected = installed_version()
 
-    def version_mismatch() -> str | None:
+    def entry(batch: bytes | None) -> bytes | str | None:
         try:
             from evolve.executors.ray import task
 
@@ -85,28 +96,13 @@ def make_entry(is_sandboxed: bool) -> Callable[[list[Any], bytes], Any]:
         except (ImportError, AttributeError) as error:
             found = f"no working evolve ({error})"
         if found == expected:
-            return None
+            return batch and task.evaluate(search, batch)
         node = f"{socket.gethostname()} ({ray.util.get_node_ip_address()})"
         return (
             f"The node {node} has {found}, but the driver has {expected}. Install the same there."
         )
 
-    def entry(shared: list[Any], batch: bytes) -> Any:
-        if message := version_mismatch():
-            return message
-        from evolve.executors.ray import task
-
-        return task.evaluate_batch(shared, pickle.loads(batch))
-
-    def streaming_entry(shared: list[Any], batch: bytes) -> Iterator[Any]:
-        if message := version_mismatch():
-            yield message
-            return
-        from evolve.executors.ray import task
-
-        yield from task.evaluate_in_sandbox(shared, pickle.loads(batch))
-
-    return streaming_entry if is_sandboxed else entry
+    return entry
 
 
 @cache
