@@ -111,7 +111,8 @@ def main():
         found = status("run")
         assert history("run") == history("inline") and found["failures"] == 0
         assert found["evaluations"] == status("inline")["evaluations"]
-        assert (files := kept_files("inline")).items() <= kept_files("run").items()
+        files = kept_files("inline")
+        assert files.items() <= kept_files("run").items()
         stopped = sum(row["status"] == "stopped" for row in rows("run"))
     print_table(
         f"The same history, of {found['evaluations']:,} evaluations ({stopped:,} rows stopped "

@@ -63,7 +63,7 @@ class Sandbox:
     objectives: int
     limits: Limits
     setup: Setup
-    runs_user_code: bool = True
+    runs_user_code: bool
     pid: int = 0  # of the latest child
     _child: "_Child | None" = None
     _is_aborted: bool = False
@@ -88,7 +88,8 @@ class Sandbox:
             script=Path(script).resolve() if script else None,
             modules=FileBundle.snapshot(modules),
         )
-        return cls(evaluator.lanes, evaluator.objectives, limits, setup)
+        may_fail = evaluator.runs_user_code or bool(limits.timeout or limits.memory)
+        return cls(evaluator.lanes, evaluator.objectives, limits, setup, runs_user_code=may_fail)
 
     def with_files(self, files: list[Path]) -> "Sandbox":
         """For nodes that do not have the driver's files."""

@@ -101,7 +101,8 @@ from evolve.executors.ray.session import ray_session
 with ray_session(None, 2):
     job = ray.get_runtime_context().get_job_id()
     for offset in (1, 2):
-        f = lambda g: {"value": g["x"] + offset, "pid": os.getpid(), "on": os.environ["RAY_RAYLET_PID"]}
+        def f(g):
+            return g["x"] + offset, {"pid": os.getpid(), "on": os.environ["RAY_RAYLET_PID"]}
         found = evolve.minimize(f, {"x": evolve.Float(0, 1)}, evaluations=30, workers=2)
         assert found.metrics["pid"] != os.getpid() and found.value == found.genes["x"] + offset
         assert psutil.Process(int(found.metrics["on"])).name() == "raylet"
