@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from llvmlite.binding import get_host_cpu_name
+from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,6 +31,13 @@ def kernel(function: Function) -> Function:
     with suppress(RuntimeError):  # no cache directory can be written: compile in each process
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+@cache
+def register_floats() -> int:
+    """How many float32 numbers one vector register of this processor holds."""
+    features = get_host_cpu_features()
+    return 16 if features.get("avx512f") else 8 if features.get("avx") else 4
 
 
 @cache

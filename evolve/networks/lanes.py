@@ -1,4 +1,4 @@
-"""A Numba number type that holds one float32 for each of `LANES` networks.
+"""A Numba number type that holds one float32 for each of several networks.
 
 Training one tiny network is a serial chain, but a population can train in lockstep, one individual
 in each SIMD lane. Kernels written on this type read like scalar code:
@@ -8,7 +8,8 @@ in each SIMD lane. Kernels written on this type read like scalar code:
     for k in range(units):
         total += weights[k] * inputs[k]
 
-No operation mixes lanes, so a result never depends on its neighbours.
+No operation mixes lanes, so a result depends neither on its neighbours nor on how many there are.
+That number, the width, is `LANES` unless a kernel asks for another.
 """
 
 import math
@@ -27,7 +28,6 @@ from numpy.typing import NDArray
 from evolve.networks.compiler import inline
 
 LANES = 16
-LANE_BYTES = 4 * LANES
 CALL_SIZE = 1 << 24  # lane operations in a kernel call; Python handles Ctrl-C only between calls
 BLOCK_ROWS = 4096  # rows whose squared errors are added in float32
 
@@ -35,8 +35,6 @@ Lanes: TypeAlias = float  # inside a kernel it takes a float's operators
 LaneArray: TypeAlias = Any  # an array of Lanes, which exists only inside a kernel
 Memory: TypeAlias = NDArray[np.float32]  # the same numbers seen from NumPy, lanes on the last axis
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _FLAGS = ("contract",)  # fuse multiply and add; full fast-math would assume NaN away
 
 LOG2_E = 1.4426950408889634
@@ -47,22 +45,22 @@ LOWEST_POWER = -43.0
 C1, C2, C3, C4 = 0.69312419, 0.24024099, 0.055906426, 0.0095828532
 
 
-def allocate(*shape: int) -> Memory:
+def allocate(*shape: int, width: int = LANES) -> Memory:
     """Zeroed memory for an array of lanes, aligned as vector instructions require."""
-    size = math.prod(shape) * LANES
-    spare = np.zeros(size + LANES, np.float32)
-    start = -spare.ctypes.data % LANE_BYTES // spare.itemsize
-    return spare[start : start + size].reshape(*shape, LANES)
+    size = math.prod(shape) * width
+    spare = np.zeros(size + width, np.float32)
+    start = -spare.ctypes.data // spare.itemsize % width
+    return spare[start : start + size].reshape(*shape, width)
 
 
-def spread(individuals: NDArray[Any]) -> Memory:
+def spread(individuals: NDArray[Any], width: int = LANES) -> Memory:
     """Put one individual in each vector lane. The result is indexed by vector first.
 
     Spare lanes repeat earlier individuals, which keeps slow denormal numbers out of them.
     """
-    vectors, shape = math.ceil(len(individuals) / LANES), individuals.shape[1:]
-    memory = allocate(vectors, *shape)
-    memory[:] = np.moveaxis(np.resize(individuals, (vectors, LANES, *shape)), 1, -1)
+    vectors, shape = math.ceil(len(individuals) / width), individuals.shape[1:]
+    memory = allocate(vectors, *shape, width=width)
+    memory[:] = np.moveaxis(np.resize(individuals, (vectors, width, *shape)), 1, -1)
     return memory
 
 
@@ -73,46 +71,68 @@ def gather(vectors: NDArray[Any], count: int) -> NDArray[np.float64]:
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, width: int) -> None:
+        super().__init__(name=f"Lanes{width}")
+        self.width = width
 
-
-_lanes = _LanesType()
+    @property
+    def floats(self) -> Any:
+        return ir.VectorType(ir.FloatType(), self.width)
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, lanes.floats)
 
 
-def _as_vector(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
-    if numba_type == _lanes:
+def _integers(width: int) -> Any:
+    return ir.VectorType(ir.IntType(32), width)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, lanes: _LanesType) -> Any:
+    if given == lanes:
         return value
-    scalar = context.cast(builder, value, numba_type, types.float32)
-    first = builder.insert_element(_FLOATS(ir.Undefined), scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTEGERS(None))
+    scalar = context.cast(builder, value, given, types.float32)
+    first = builder.insert_element(lanes.floats(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _integers(lanes.width)(None))
+
+
+@intrinsic(prefer_literal=True)
+def _splat(_typing: Any, number: Any, width: Any) -> Any:
+    lanes = _LanesType(width.literal_value)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return _as_vector(context, builder, values[0], number, lanes)
+
+    return lanes(number, width), generate
+
+
+@inline
+def splat(number: float, width: int = LANES) -> Lanes:
+    """The same number in every lane."""
+    return _splat(number, width)
 
 
 @intrinsic
-def splat(_typing: Any, number: Any) -> Any:
-    """The same number in every lane."""
+def _width_of(_typing: Any, array: Any) -> Any:
+    def generate(context: Any, _builder: Any, _signature: Any, _values: Any) -> Any:
+        return context.get_constant(types.intp, array.dtype.width)
 
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return _as_vector(context, builder, values[0], number)
-
-    return _lanes(number), generate
+    return types.IntegerLiteral(array.dtype.width)(array), generate
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[[Lanes, Lanes], Lanes]:
     """Make a two-argument operation from its LLVM instructions. A scalar fills every lane."""
 
     def operation(_typing: Any, left: Any, right: Any) -> Any:
+        lanes = left if isinstance(left, _LanesType) else right
+
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pairs = zip(values, signature.args, strict=True)
-            return emit(builder, *(_as_vector(context, builder, *pair) for pair in pairs))
+            return emit(builder, *(_as_vector(context, builder, *pair, lanes) for pair in pairs))
 
-        return _lanes(left, right), generate
+        return lanes(left, right), generate
 
     return intrinsic(operation)
 
@@ -124,7 +144,7 @@ def _define_operator(instruction: str, *symbols: Any) -> None:
         return operation(left, right)
 
     def choose(left: Any, right: Any) -> Any:
-        return apply if _lanes in (left, right) else None
+        return apply if _LanesType in (type(left), type(right)) else None
 
     for symbol in symbols:
         overload(symbol)(choose)
@@ -143,12 +163,13 @@ minimum = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<
 @_lanewise
 def add_to_exponent(builder: Any, x: Any, n: Any) -> Any:
     """x times 2 to the power of the integer in the lowest bits of n."""
-    shifted = builder.shl(builder.bitcast(n, _INTEGERS), _INTEGERS([23] * LANES))
-    return builder.bitcast(builder.add(builder.bitcast(x, _INTEGERS), shifted), _FLOATS)
+    integers = _integers(x.type.count)
+    shifted = builder.shl(builder.bitcast(n, integers), integers([23] * x.type.count))
+    return builder.bitcast(builder.add(builder.bitcast(x, integers), shifted), x.type)
 
 
 def _lane_array(context: Any, builder: Any, array_type: Any, sizes: Any, data: Any) -> Any:
-    strides = [context.get_constant(types.intp, LANE_BYTES)]
+    strides = [context.get_constant(types.intp, 4 * array_type.dtype.width)]
     for size in reversed(sizes[1:]):
         strides.insert(0, builder.mul(strides[0], size))
     array = context.make_array(array_type)(context, builder)
@@ -157,30 +178,36 @@ def _lane_array(context: Any, builder: Any, array_type: Any, sizes: Any, data: A
     return array._getvalue()
 
 
-@intrinsic
-def view(_typing: Any, memory: Any, shape: Any) -> Any:
-    """See memory from `allocate` as an array of lanes. A constant shape makes indexing free."""
-    array_type = types.Array(_lanes, len(shape), "C")
+@intrinsic(prefer_literal=True)
+def _view(_typing: Any, memory: Any, shape: Any, width: Any) -> Any:
+    array_type = types.Array(_LanesType(width.literal_value), len(shape), "C")
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         data = context.make_array(memory)(context, builder, values[0]).data
         sizes = cgutils.unpack_tuple(builder, values[1])
         return _lane_array(context, builder, array_type, sizes, data)
 
-    return array_type(memory, types.UniTuple(types.intp, len(shape))), generate
+    return array_type(memory, types.UniTuple(types.intp, len(shape)), width), generate
+
+
+@inline
+def view(memory: Memory, shape: tuple[int, ...], width: int = LANES) -> LaneArray:
+    """See memory from `allocate` as an array of lanes. A constant shape makes indexing free."""
+    return _view(memory, shape, width)
 
 
 @intrinsic(prefer_literal=True)
-def scratch(_typing: Any, size: Any) -> Any:
+def scratch(_typing: Any, size: Any, width: Any) -> Any:
     """An unfilled array of lanes, of constant size, that the compiler may keep in registers."""
-    array_type = types.Array(_lanes, 1, "C")
+    lanes = _LanesType(width.literal_value)
+    array_type = types.Array(lanes, 1, "C")
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        builder.function.attributes.alignstack = LANE_BYTES  # or spills straddle cache lines
-        data = cgutils.alloca_once(builder, ir.ArrayType(_FLOATS, size.literal_value))
-        return _lane_array(context, builder, array_type, values, data)
+        builder.function.attributes.alignstack = 64  # or spills straddle cache lines
+        data = cgutils.alloca_once(builder, ir.ArrayType(lanes.floats, size.literal_value))
+        return _lane_array(context, builder, array_type, values[:1], data)
 
-    return array_type(size), generate
+    return array_type(size, width), generate
 
 
 @intrinsic
@@ -213,7 +240,7 @@ def dot(start: Lanes, a: LaneArray, b: LaneArray) -> Lanes:
     """start + a . b. A long sum is made in four parts, which the processor works on together."""
     whole = len(a) // 4 * 4 if len(a) >= 8 else 0
     if whole:
-        second, third, fourth = splat(-0.0), splat(-0.0), splat(-0.0)
+        second = third = fourth = _splat(-0.0, _width_of(a))
         for k in range(0, whole, 4):
             start += a[k] * b[k]
             second += a[k + 1] * b[k + 1]
@@ -229,7 +256,7 @@ def dot(start: Lanes, a: LaneArray, b: LaneArray) -> Lanes:
 def exponentiate(logits: LaneArray) -> Lanes:
     """Turn base-2 logits, in place, into multiples of their softmax. Returns their sum."""
     if len(logits) == 1:
-        logits[0] = splat(1.0)
+        logits[0] = _splat(1.0, _width_of(logits))
         return logits[0]
     top = logits[0]
     for i in range(1, len(logits)):

@@ -6,12 +6,24 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TextIO
 
-from pydantic_core import to_json
+import numpy as np
+import orjson
+
+from evolve.arrays import Floats
 
 
 def number_cells(values: Sequence[float | None]) -> list[str]:
     """The shortest text that reads back exactly. None and NaN are empty."""
-    return to_json(values, inf_nan_mode="null").decode()[1:-1].replace("null", "").split(",")
+    return _numbers_text(values)[1:-1].split(",")
+
+
+def number_rows(numbers: Floats) -> list[str]:
+    """Several columns as one: for each row, its cells with commas between them."""
+    return _numbers_text(np.ascontiguousarray(numbers))[2:-2].split("],[")
+
+
+def _numbers_text(numbers: object) -> str:
+    return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY).decode().replace("null", "")
 
 
 @lru_cache(1 << 12, typed=True)

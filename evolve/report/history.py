@@ -80,10 +80,10 @@ def column_names(run: StoredRun, last: Iterable[str] = ()) -> list[str]:
     return [*first, value, *genes, *values, *later, *free("metrics", totals.metric_names), *last]
 
 
-def columns_of(run: StoredRun, shown: ShownPage) -> list[list[Any]]:
-    """In the order of `column_names`. What is missing is None or NaN."""
+def columns_of(run: StoredRun, shown: ShownPage) -> list[Any]:
+    """In the order of `column_names`: lists, or for a float gene an array. A gap is None or NaN."""
     page, totals, values = shown.page, run.totals, shown.values.T.tolist()
-    columns = [
+    columns: list[Any] = [
         page.generation_numbers,
         page.outcomes["position"].tolist(),
         shown.statuses,
@@ -107,7 +107,7 @@ def history_columns(run: StoredRun) -> dict[str, list[Any]]:
         is_new = shown.page.outcomes["status"] != Status.CACHED
         count = np.count_nonzero(is_new.cumsum() <= room)
         for column, more in zip(columns.values(), columns_of(run, shown), strict=True):
-            column += more[:count]
+            column += more[:count].tolist() if isinstance(more, np.ndarray) else more[:count]
         room -= int(is_new.sum())
     return {name: _of_one_type(column) for name, column in columns.items()}
 
@@ -119,8 +119,8 @@ def _of_one_type(column: list[Any]) -> list[Any]:
     return column if len(kinds) < 2 else [None if own is None else convert(own) for own in column]
 
 
-def _gene_values(gene: PlainGene, column: Floats) -> list[Any]:
-    numbers = column.tolist()
+def _gene_values(gene: PlainGene, column: Floats) -> Floats | list[Any]:
     if type(gene) is Float:  # the commonest, and its values are its numbers
-        return numbers
+        return column
+    numbers = column.tolist()
     return [None if isinstance(n, float) and math.isnan(n) else gene.value(n) for n in numbers]

@@ -1,11 +1,14 @@
 """A run's history as CSV."""
 
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import Any, TextIO
+
+import numpy as np
 
 from evolve.evaluation import Worker
 from evolve.ga.results import Note, Status
-from evolve.report.csv_text import number_cells, text_cell, write_columns, write_header
+from evolve.report.csv_text import number_cells, number_rows, text_cell, write_columns, write_header
 from evolve.report.history import column_names, columns_of, shown_pages
 from evolve.store.run import Page, StoredRun
 
@@ -24,7 +27,12 @@ def write_history(output: TextIO, run: StoredRun, timings: bool) -> None:
         writers += [_option_cells if gene.names else number_cells for gene in genes]
         writers += [number_cells] * (len(columns) - len(writers) - len(metrics))
         writers += [_metric_cells] * len(metrics)
-        cells = [write(column) for write, column in zip(writers, columns, strict=True)]
+        cells, pairs = [], zip(writers, columns, strict=True)
+        for are_arrays, group in groupby(pairs, lambda pair: isinstance(pair[1], np.ndarray)):
+            if are_arrays:  # neighbouring float genes, which are several times quicker together
+                cells.append(number_rows(np.transpose([column for _, column in group])))
+            else:
+                cells += [write(column) for write, column in group]
         if timings:
             is_known = outcomes["worker"].max(initial=0) < len(run.workers)
             cells += _timings(shown.page, run.workers if is_known else StoredRun(run.store).workers)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
 
-from evolve.networks.lanes import LANE_BYTES, exp2, gather, spread, tanh, view
+from evolve.networks.lanes import exp2, gather, spread, tanh, view
 
 
 @njit
@@ -29,5 +29,5 @@ def test_elementary_functions_match_numpy():
 def test_gather_undoes_spread(count, shape):
     individuals = np.random.default_rng(count).integers(99, size=(count, *shape))
     memory = spread(individuals)
-    assert memory.ctypes.data % LANE_BYTES == 0
+    assert memory.ctypes.data % 64 == 0
     np.testing.assert_array_equal(gather(memory, count), individuals)

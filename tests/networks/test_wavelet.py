@@ -67,10 +67,21 @@ def test_no_bit_depends_on_lane_or_batch_mates(chosen):
     )
 
 
+@pytest.mark.parametrize("shape", [PAPER_SHAPE, Shape(2, 9, 2, 3)])
+def test_no_bit_depends_on_the_width(shape, monkeypatch):
+    trainer, a, t = setting(shape, 60)
+    monkeypatch.setattr(paper_trainer, "register_floats", lambda: 8)
+    narrow = trainer.mean_squared_errors(a, t, 5)
+    monkeypatch.setattr(paper_trainer, "register_floats", lambda: 16)
+    for count in (3, 30, 40, 60):
+        wide = trainer.mean_squared_errors(a[:count], t[:count], 5)
+        np.testing.assert_array_equal(wide, narrow[:count])
+
+
 def test_a_table_too_long_to_keep_its_basis_trains_to_the_same_bits(monkeypatch):
     trainer, a, t = setting(PAPER_SHAPE, 2, rows=9000)
     kept = trainer.mean_squared_errors(a, t, 2)
-    monkeypatch.setattr(paper_trainer, "BASIS_BYTES", 5 << 20)
+    monkeypatch.setattr(paper_trainer, "BASIS_VALUES", 80_000)
     np.testing.assert_array_equal(trainer.mean_squared_errors(a, t, 2), kept)
 
 

@@ -13,11 +13,10 @@ import numpy as np
 
 from evolve.arrays import Arrays, Floats
 from evolve.networks import Patterns
-from evolve.networks.compiler import inline, kernel
+from evolve.networks.compiler import inline, kernel, register_floats
 from evolve.networks.lanes import (
     BLOCK_ROWS,
     CALL_SIZE,
-    LANE_BYTES,
     LANES,
     LOG2_E,
     LaneArray,
@@ -37,8 +36,8 @@ from evolve.networks.lanes import (
 )
 from evolve.networks.wavelet.network import WaveletNetwork
 
-# Wavelet values are kept between epochs up to this size, and computed again beyond it.
-BASIS_BYTES = 256 << 20
+# Wavelet values are kept between epochs up to this many in a lane, and computed again beyond that.
+BASIS_VALUES = 4 << 20
 
 
 class Shape(NamedTuple):
@@ -82,14 +81,17 @@ def _gate_logits(x: Lanes, v: LaneArray, u: LaneArray, z: LaneArray, s: LaneArra
 
 
 @cache
-def compile_kernels(shape: Shape) -> Kernels:
+def compile_kernels(shape: Shape, width: int) -> Kernels:
     modules, units, targets, gate_hidden = shape
     gate_inputs, outputs = shape.gate_inputs, modules * targets
 
     @kernel
     def fill_basis(x: Patterns, dilations: Memory, translations: Memory, basis: Memory) -> None:
-        a, t = view(dilations, (modules * units,)), view(translations, (modules * units,))
-        psi = view(basis, (len(x), modules * units))
+        a, t = (
+            view(dilations, (modules * units,), width),
+            view(translations, (modules * units,), width),
+        )
+        psi = view(basis, (len(x), modules * units), width)
         for n in range(len(x)):
             for k in range(modules * units):
                 z = a[k] * x[n] - t[k]
@@ -100,20 +102,25 @@ def compile_kernels(shape: Shape) -> Kernels:
         x: Patterns, d: Patterns, basis: Memory, weights: Weights, rates: Rates, epochs: int
     ) -> None:
         """Per-pattern gradient ascent on the log-likelihood, eq. 3."""
-        psi = view(basis, (len(x), modules, units))
-        w = view(weights.experts, (modules, targets, units))
-        v = view(weights.gate, (modules, gate_inputs + 1))
-        u = view(weights.hidden, (gate_hidden, 2))
-        z, errors = scratch(gate_inputs), view(scratch(outputs), (modules, targets))
-        g, h = scratch(modules), scratch(modules)
+        psi = view(basis, (len(x), modules, units), width)
+        w = view(weights.experts, (modules, targets, units), width)
+        v = view(weights.gate, (modules, gate_inputs + 1), width)
+        u = view(weights.hidden, (gate_hidden, 2), width)
+        z, errors = (
+            scratch(gate_inputs, width),
+            view(scratch(outputs, width), (modules, targets), width),
+        )
+        g, h = scratch(modules, width), scratch(modules, width)
         for _ in range(epochs):
             for n in range(len(x)):
-                xn = splat(x[n])
+                xn = splat(x[n], width)
                 _gate_logits(xn, v, u, z, g)
                 for i in range(modules):
                     h[i] = g[i]
                     for o in range(targets):
-                        errors[i, o] = dot(splat(-d[n, o]), w[i, o], psi[n, i])  # eq. 12, less d
+                        errors[i, o] = dot(
+                            splat(-d[n, o], width), w[i, o], psi[n, i]
+                        )  # eq. 12, less d
                         h[i] -= rates.misfit * errors[i, o] * errors[i, o]
                 reload_memory()
                 per_h = 1.0 / exponentiate(h)  # h * per_h is the posterior
@@ -128,7 +135,7 @@ def compile_kernels(shape: Shape) -> Kernels:
                 for i in range(modules):
                     h[i] = h[i] * per_h - g[i] * per_g  # now the slope of ln L in logit i
                 for j in range(gate_hidden):
-                    slope = splat(0.0)
+                    slope = splat(0.0, width)
                     for i in range(modules):
                         slope += h[i] * v[i, j]
                     step = rates.hidden * slope * (1.0 - z[j] * z[j])
@@ -144,19 +151,19 @@ def compile_kernels(shape: Shape) -> Kernels:
         x: Patterns, d: Patterns, basis: Memory, weights: Weights, totals: Memory
     ) -> None:
         """Add the squared error of each target to `totals`."""
-        psi = view(basis, (len(x), modules, units))
-        w = view(weights.experts, (modules, targets, units))
-        v = view(weights.gate, (modules, gate_inputs + 1))
-        u = view(weights.hidden, (gate_hidden, 2))
-        total = view(totals, (targets,))
-        z, g = scratch(gate_inputs), scratch(modules)
+        psi = view(basis, (len(x), modules, units), width)
+        w = view(weights.experts, (modules, targets, units), width)
+        v = view(weights.gate, (modules, gate_inputs + 1), width)
+        u = view(weights.hidden, (gate_hidden, 2), width)
+        total = view(totals, (targets,), width)
+        z, g = scratch(gate_inputs, width), scratch(modules, width)
         for n in range(len(x)):
-            _gate_logits(splat(x[n]), v, u, z, g)
+            _gate_logits(splat(x[n], width), v, u, z, g)
             per_g = 1.0 / exponentiate(g)
             for o in range(targets):
-                error = splat(0.0)
+                error = splat(0.0, width)
                 for i in range(modules):  # eq. 2
-                    error += g[i] * per_g * dot(splat(-d[n, o]), w[i, o], psi[n, i])
+                    error += g[i] * per_g * dot(splat(-d[n, o], width), w[i, o], psi[n, i])
                 total[o] += error * error
 
     return Kernels(fill_basis, ascend, squared_errors)
@@ -174,22 +181,37 @@ class WaveletTrainer:
     temperature: float
     first_hidden: Floats  # the gate's hidden layer before training: gate_hidden, 2
 
+    @property
+    def widest(self) -> int:
+        """Each step waits for the last, so it takes two registers of lanes to fill a processor."""
+        return max(LANES, 2 * register_floats())
+
     def compile(self) -> None:
         """Compile the kernels, or load them from the cache, by training on one pattern."""
-        wavelets = np.ones((1, self.shape.modules, self.shape.units))
+        wavelets = np.ones((self.widest + 1, self.shape.modules, self.shape.units))
         replace(self, x=self.x[:1], d=self.d[:1]).mean_squared_errors(wavelets, wavelets, 1)
 
     def mean_squared_errors(self, dilations: Floats, translations: Floats, epochs: int) -> Floats:
         """Train each individual from zero. Returns its error on the patterns, by target."""
-        a, t = spread(dilations), spread(translations)
-        group = _LaneGroup(self)
-        errors = np.empty((len(a), self.shape.targets, LANES))
+        # A last group that a narrower vector would hold takes that, since it is done sooner.
+        width, rest = self.widest, len(dilations) % self.widest
+        cut = len(dilations) - (rest if rest <= LANES < width else 0)
+        parts = (slice(cut), width), (slice(cut, None), LANES)
+        errors = [self._errors(dilations[own], translations[own], epochs, n) for own, n in parts]
+        return np.vstack(errors) / len(self.x)
+
+    def _errors(self, dilations: Floats, translations: Floats, epochs: int, width: int) -> Floats:
+        if not len(dilations):
+            return np.empty((0, self.shape.targets))
+        a, t = spread(dilations, width), spread(translations, width)
+        group = _LaneGroup(self, width)
+        errors = np.empty((len(a), self.shape.targets, width))
         for vector in range(len(a)):
             group.start(a[vector], t[vector])
             for _ in group.run(epochs):
                 pass
             errors[vector] = group.squared_errors()
-        return gather(errors, len(dilations)) / len(self.x)
+        return gather(errors, len(dilations))
 
     def train(
         self,
@@ -200,7 +222,7 @@ class WaveletTrainer:
         save: Callable[[Arrays], None] = lambda _: None,
     ) -> WaveletNetwork:
         """Train one network. `saved` is what an earlier call gave to `save`, to go on from."""
-        group = _LaneGroup(self)
+        group = _LaneGroup(self, LANES)
         group.start(spread(dilations[None])[0], spread(translations[None])[0])
         weights = group.weights._asdict()
         done = 0
@@ -218,27 +240,30 @@ class WaveletTrainer:
 
 
 class _LaneGroup:
-    """`LANES` networks in training. The same memory serves one such group after another."""
+    """`width` networks in training. The same memory serves one such group after another."""
 
-    def __init__(self, trainer: WaveletTrainer) -> None:
+    def __init__(self, trainer: WaveletTrainer, width: int) -> None:
         self._trainer = trainer
-        self._kernels = compile_kernels(trainer.shape)
+        self._kernels = compile_kernels(trainer.shape, width)
         modules, units, targets, gate_hidden = trainer.shape
         self.weights = Weights(
-            allocate(modules, targets, units),
-            allocate(modules, trainer.shape.gate_inputs + 1),
-            allocate(gate_hidden, 2),
+            allocate(modules, targets, units, width=width),
+            allocate(modules, trainer.shape.gate_inputs + 1, width=width),
+            allocate(gate_hidden, 2, width=width),
         )
         eta, variance = trainer.learning_rate, trainer.sigma**2
         gate_rate = eta * LOG2_E / trainer.temperature**2
         rates = eta / variance, gate_rate, eta / LOG2_E, LOG2_E / (2 * variance)
         self._rates = Rates(*map(np.float32, rates))
-        self._totals = allocate(targets)
+        self._totals = allocate(targets, width=width)
 
         rows, wavelets = len(trainer.x), modules * units
-        self._block_rows = min(BLOCK_ROWS, BASIS_BYTES // (wavelets * LANE_BYTES))
-        self._keeps_basis = rows * wavelets * LANE_BYTES <= BASIS_BYTES
-        self._basis = allocate(rows if self._keeps_basis else self._block_rows, wavelets)
+        # Blocks set how the errors are rounded, so they must not depend on the width.
+        most_rows = BASIS_VALUES // wavelets
+        self._block_rows, self._keeps_basis = min(BLOCK_ROWS, most_rows), rows <= most_rows
+        self._basis = allocate(
+            rows if self._keeps_basis else self._block_rows, wavelets, width=width
+        )
         work = rows * (wavelets * targets + modules * trainer.shape.gate_inputs)
         self._epochs_per_call = max(1, CALL_SIZE // work)
 
