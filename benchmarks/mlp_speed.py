@@ -11,6 +11,7 @@ use_one_core()
 import jax  # noqa: E402
 import jax.numpy as jnp  # noqa: E402
 
+from benchmarks.processor import peak_multiplications  # noqa: E402
 from evolve.networks.lanes import LANES  # noqa: E402
 from evolve.networks.mlp.schedules import make_schedule  # noqa: E402
 from evolve.networks.mlp.trainer import MlpTrainer  # noqa: E402
@@ -61,13 +62,22 @@ def rates(inputs, hidden, rows, epochs, momentum):
     return LANES * epochs / best_seconds(ours), max(peer_rates)
 
 
+def limit(inputs, hidden, rows, _epochs, momentum):
+    """Network-epochs/s, if the multiplications were all that the processor had to do."""
+    layers = np.multiply([inputs + 1, *np.add(hidden[:-1], 1), hidden[-1]], [*hidden, 1])
+    forward_and_update = (3 if momentum else 2) * layers.sum()
+    backward, units = layers[1:].sum(), 8 * sum(hidden)  # a unit's exponential, slope and step
+    return peak_multiplications() / ((forward_and_update + backward + units) * rows)
+
+
 def main():
     rows = []
     for case in CASES:
         ours, peer = rates(*case)
         network = "-".join(map(str, (case[0], *case[1], 1)))
-        rows.append([network, case[2], case[4], ours, peer, ours / peer])
-    print_table("Network-epochs/s", ["network", "rows", "momentum", "evolve", "JAX", "ratio"], rows)
+        rows.append([network, case[2], case[4], ours, limit(*case), peer, ours / peer])
+    header = ["network", "rows", "momentum", "evolve", "limit", "JAX", "ratio"]
+    print_table("Network-epochs/s", header, rows)
 
 
 if __name__ == "__main__":

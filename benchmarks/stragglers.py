@@ -73,20 +73,34 @@ def pymoo_share(sigma):
     return busy_share(np.concatenate(spans), np.min(spans[1]), np.min(spans[-1]))
 
 
-def driver_cost():
+def driver_cost(workers):
     """The driver's CPU time, Ray's threads included, with one individual in each task."""
     marks = []
     evolve.minimize(
         lambda genes: time.sleep(0.13) or sum(genes.values()),
         GENES,
-        workers=2 * WORKERS,  # a cap that the cluster reaches would keep tasks from queuing
+        workers=workers,
         population=4 * WORKERS,
         overlap=1,
         generations=14,
         callback=lambda result: marks.append((time.process_time(), result.evaluations)),
     )
     seconds, tasks = np.subtract(marks[-3], marks[1])
-    return [[1000 * seconds / tasks, tasks / seconds]]
+    return seconds / tasks
+
+
+def bare_ray_cost():
+    """The same for a loop that only submits tasks and collects them."""
+    import ray
+
+    task, marks = ray.remote(max_retries=0)(lambda: time.sleep(0.13)), []
+    running = [task.remote() for _ in range(2 * WORKERS)]
+    while len(marks) < 800:
+        done, running = ray.wait(running, num_returns=WORKERS // 2)
+        marks += [time.process_time() for _ in ray.get(done)]
+        running += [task.remote() for _ in done]
+    ray.get(running)
+    return (marks[-1] - marks[99]) / (len(marks) - 100)
 
 
 def main():
@@ -97,7 +111,11 @@ def main():
             shares["pymoo"] = pymoo_share(sigma)
             rows += [[sigma, n, f"{s:.0%}", s / shares["pymoo"]] for n, s in shares.items()]
         print_table("Workers busy", ["sigma", "optimiser", "busy", "throughput over pymoo's"], rows)
-        print_table("The driver", ["CPU ms for each task", "tasks/s on one core"], driver_cost())
+        # A cap that the cluster reaches would keep tasks from queuing.
+        costs = {"evolve on Ray": driver_cost(2 * WORKERS), "Ray alone": bare_ray_cost()}
+    costs["evolve, local workers"] = driver_cost(WORKERS)
+    rows = [[name, 1000 * seconds, 1 / seconds] for name, seconds in costs.items()]
+    print_table("The driver", ["", "CPU ms for each task", "tasks/s on one core"], rows)
 
 
 if __name__ == "__main__":

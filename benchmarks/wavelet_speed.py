@@ -20,6 +20,7 @@ import jax  # noqa: E402
 import jax.numpy as jnp  # noqa: E402
 import pygad  # noqa: E402
 
+from benchmarks.processor import peak_multiplications  # noqa: E402
 from evolve.data.signals import piecewise  # noqa: E402
 from evolve.networks.wavelet.paper_trainer import Shape, WaveletTrainer  # noqa: E402
 
@@ -91,6 +92,13 @@ def kernel_rates(modules, units, rows, epochs, population):
     return population / best_seconds(ours), population / min(peer_seconds)
 
 
+def limit(modules, units, rows, epochs, _population):
+    """Evaluations/s, if the training's multiplications were all that the processor had to do."""
+    weights = 2 * modules * units  # each is used once and moved once
+    gate = 9 * modules + 2 + 2 * 4 * modules * (modules > 1)  # with two exponentials of 4 each
+    return peak_multiplications() / ((weights + gate) * rows * epochs)
+
+
 def search_rate(population, generations):
     overrides = {"ga.population": population, "stop.generations": generations}
     with temporary_run(PAPER, overrides=overrides, executor="inline") as result:
@@ -132,9 +140,9 @@ def main():
     kernels = {case: kernel_rates(*case) for case in CASES}
     print_table(
         "Kernel, evaluations/s",
-        ["modules x units", "rows", "epochs", "population", "evolve", "JAX", "ratio"],
+        ["modules x units", "rows", "epochs", "population", "evolve", "limit", "JAX", "ratio"],
         [
-            [f"{case[0]} x {case[1]}", *case[2:], ours, peer, ours / peer]
+            [f"{case[0]} x {case[1]}", *case[2:], ours, limit(*case), peer, ours / peer]
             for case, (ours, peer) in kernels.items()
         ],
     )

@@ -1,9 +1,8 @@
 """Genetic searches on a laptop or a Ray cluster, resumable and reproducible to the bit.
 
-import evolve
+Start with `minimize` for an objective of your own, or `fit` for a model of a table:
 
-result = evolve.run("configs/wavelet-paper.toml", out="runs/a")
-evolve.load_model("runs/a").predict([0.0, 2.5])
+    result = evolve.minimize(lambda g: g["x"] ** 2, {"x": evolve.Float(-5, 5)}, evaluations=30)
 """
 
 from importlib import import_module
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from evolve.errors import InputError, Interrupted, RunFailed
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Choice",
     "DynamicRate",

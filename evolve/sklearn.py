@@ -36,7 +36,7 @@ from evolve.store.memory import MemoryStore
 class WaveletRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """A compact modular wavelet network, designed by a genetic search. It needs no scaled inputs.
 
-        model = WaveletRegressor(max_parameters=200).fit(X, y)
+        model = evolve.sklearn.WaveletRegressor(max_parameters=30, generations=2).fit(X, y)
 
     `max_parameters` caps the model's size, and `generations` is the length of the search. It runs
     in this process, unless `workers` asks for more. A data frame may have columns of categories.
@@ -155,7 +155,8 @@ def _categories_in(X: Any) -> dict[int, tuple[str, ...]]:
 class SearchCV(BaseSearchCV):
     """Like `RandomizedSearchCV`, with evolve choosing the candidates.
 
-        search = SearchCV(SVC(), {"C": evolve.Float(1e-3, 1e3, log=True)}, evaluations=30, cv=3)
+        genes = {"C": evolve.Float(1e-3, 1e3, log=True)}
+        search = evolve.sklearn.SearchCV(SVC(), genes, evaluations=10, cv=3)
         search.fit(X, y).best_params_
 
     `genes` is the search space, as for `evolve.minimize`, and `evaluations` is the number of

@@ -14,8 +14,9 @@ from tests.support import CONFIGS, ROOT, cli
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_config_reference_matches_the_models():
-    maker = runpy.run_path(str(ROOT / "docs/make_config_reference.py"))
+@pytest.mark.parametrize("name", ["api", "config"])
+def test_the_references_match_the_code(name):
+    maker = runpy.run_path(str(ROOT / f"docs/make_{name}_reference.py"))
     assert maker["PAGE"].read_text(encoding="utf-8") == maker["reference"]()
 
 
@@ -42,7 +43,7 @@ def test_the_quick_commands_run_as_written(page, brief_fits, monkeypatch):
     for command in quick_commands(page):
         done = cli(*shlex.split(command.partition(" > ")[0], comments=True)[1:])
         assert done.returncode == 0, (command, done.stderr)
-    assert list(Path("runs").glob("*/run.sqlite"))
+    assert page.stem == "files" or list(Path("runs").glob("*/run.sqlite"))
 
 
 @pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.toml")), ids=lambda config: config.name)
@@ -64,3 +65,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_table_has_as_many_cells_in_every_row(page):
+    for table in re.findall(r"(?:^\|.*\n)+", page.read_text("utf-8"), re.MULTILINE):
+        assert len({len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}) == 1, table

@@ -60,8 +60,10 @@ def usual_horizon(has_inputs: bool) -> int:
 class Predictor(Model):
     """Predicts targets from inputs, both in the data's own units.
 
-    model = evolve.load_model("runs/pump")
-    model.predict([[2400, 30.0, "open"]])
+        model = evolve.load_model("runs/pump")
+        model.predict(pandas.read_csv("configs/pump.csv"))
+
+    `columns` names what it reads, and `memory` is how many earlier rows a series' model reads.
     """
 
     @classmethod

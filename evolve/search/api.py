@@ -124,7 +124,7 @@ def run(
 ) -> Result:
     """Run a search, or continue it if `out` already holds it.
 
-        result = evolve.run("configs/wavelet-paper.toml", overrides={"stop.generations": 50})
+        result = evolve.run("configs/wavelet-paper.toml", out="runs/a")
 
     Args:
         config: A TOML file, or the same as a dict. By default, a search on the paper's signal.
@@ -162,7 +162,7 @@ def fit(
 ) -> Result:
     """Design a wavelet model of a table. It is a run, which keeps its `config.toml`.
 
-        result = evolve.fit("engine.csv", "torque", exclude="serial", max_parameters=200)
+        result = evolve.fit("configs/pump.csv", "head_m", "runs/pump", max_parameters=60)
 
     Args:
         table: A file, a list of files with the same columns, or a data frame of pandas or Polars,
@@ -205,7 +205,7 @@ def resume(
 ) -> Result:
     """Continue a run that was stopped, or extend a finished one.
 
-        result = evolve.resume("runs/a", overrides={"stop.evaluations": 2000})
+        result = evolve.resume("runs/a", overrides={"stop.generations": 300})
 
     Args:
         directory: The run.
@@ -229,7 +229,7 @@ def resume(
 def load_run(directory: AnyPath) -> Result:
     """The result of a run, finished or not. It needs none of the objective's code.
 
-        pandas.DataFrame(evolve.load_run("runs/a").history)
+        history = evolve.load_run("runs/a").history
 
     An option that was a Python object comes back as its name.
     """

@@ -101,8 +101,8 @@ class DynamicRate:
 
         schedule = evolve.DynamicRate(beta=0.995, P=15, Q=20, K=0.01, first_error=4.4)
         rate = schedule.rate
-        for epoch in range(3000):
-            rate = schedule.step(train_one_epoch(rate))
+        for error in (52.0, 31.5, 24.1):  # of each epoch, trained at `rate`
+            rate = schedule.step(error)
 
     `first_error` is the untrained model's largest absolute error, and `step` takes the epoch's sum
     of absolute errors. A schedule run's genes can be passed as they are, with `**result.genes`. Its
