@@ -10,7 +10,11 @@ import numpy as np
 
 from benchmarks.common import CONFIGS, friedman, print_table, time_process, write_table
 
-SMALL = "evolve.minimize(lambda g: g['x'] ** 2, {'x': evolve.Float(-5, 5)}, evaluations=3000)"
+SMALL = (
+    "import evolve; genes = dict.fromkeys('abcde', evolve.Float(-5, 5)); "
+    "f = lambda g: sum(abs(x - 1) for x in g.values())"
+)
+REPEATS = 3
 PAPER = "evolve run configs/wavelet-paper.toml"
 # Those with an --out run once, and leave what later ones read.
 COMMANDS = [
@@ -24,7 +28,10 @@ COMMANDS = [
     "evolve fit small.csv --target y --workers 1 --out table",
     "evolve fit small.csv --target y --workers 2 --out on-two",
     "evolve fit small.csv --target y --executor ray --out on-ray",
+    "evolve fit medium.csv --target y --out medium",
     "evolve resume table",
+    "evolve explain table",
+    "evolve show million best",
     *(
         f"evolve {command} {run}"
         for command in ("status", "history", "report")
@@ -32,14 +39,21 @@ COMMANDS = [
     ),
     *(
         f"evolve {command} {table}.csv"
-        for command in ("inspect", "predict table")
+        for command in ("inspect", "predict table", "score table")
         for table in ("small", "large")
     ),
-    "evolve export table --format c --out model.c",
+    "evolve predict table large.csv --interval 0.9",
+    "evolve export table --format c --precision float32 --out model.c",
     "evolve export table --format onnx --out model.onnx",
 ]
 PYTHON = {
-    "`minimize`, 3,000 evaluations": f"import evolve; {SMALL}",
+    "`minimize`, 100 evaluations": f"{SMALL}; evolve.minimize(f, genes, evaluations=100)",
+    "the same, `workers=2`": f"{SMALL}; evolve.minimize(f, genes, evaluations=100, workers=2)",
+    "`minimize`, 3,000 evaluations": f"{SMALL}; evolve.minimize(f, genes, evaluations=3000)",
+    "`Optimizer`, 1,000 trials": f"{SMALL}; o = evolve.Optimizer(genes)\n"
+    "for _ in range(1000): t = o.ask_one(); o.tell_one(t, f(t.genes))",
+    "`load_run('million').history`": "import evolve; evolve.load_run('million').history",
+    "`load_run('million').importances`": "import evolve; evolve.load_run('million').importances",
     "`load_model` and `predict`": "import evolve; evolve.load_model('signal').predict([0])",
     "pandas' `read_csv` of large.csv": "import pandas; pandas.read_csv('large.csv')",
 }
@@ -62,13 +76,18 @@ def main():
     with tempfile.TemporaryDirectory() as directory, chdir(directory):
         shutil.copytree(CONFIGS, "configs")
         write_table("small.csv", *friedman(1000))
+        write_table("medium.csv", *friedman(10_000))
         write_table("large.csv", *friedman(10**6))
         time_process([sys.executable, "-c", million("million")])
         rows = [[f"`{PAPER}`, cold", *time_process(PAPER.split(), NUMBA_CACHE_DIR="cache")]]
         time_process(PAPER.split())  # so that the usual cache is warm
         for command in COMMANDS:
-            rows.append(row(f"`{command}`", command.split(), 1 if "--out" in command else 3))
-        rows += [row(label, [sys.executable, "-c", code], 3) for label, code in PYTHON.items()]
+            rows.append(
+                row(f"`{command}`", command.split(), REPEATS if "--out" not in command else 1)
+            )
+        rows += [
+            row(label, [sys.executable, "-c", code], REPEATS) for label, code in PYTHON.items()
+        ]
         page = Path("million/report.html").stat().st_size / 1e6
     print_table(f"Commands; the million's report has {page:.1f} MB", ["command", "s", "MB"], rows)
 

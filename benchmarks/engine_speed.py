@@ -28,7 +28,7 @@ def rastrigin(x):
     return (x * x + 10 - 10 * np.cos(2 * np.pi * x)).sum(axis=1)
 
 
-def run_evolve(out=None, evaluations=EVALUATIONS):
+def run_evolve(out=None, evaluations=EVALUATIONS, **settings):
     """With no `out`, the checkpoints go to a temporary directory."""
     return evolve.minimize(
         lambda genes: rastrigin(np.column_stack(list(genes.values()))),
@@ -37,6 +37,7 @@ def run_evolve(out=None, evaluations=EVALUATIONS):
         population=POPULATION,
         evaluations=evaluations,
         out=out,
+        **settings,
     ).value
 
 
@@ -47,6 +48,10 @@ def run_evolve_again():
 def run_evolve_with_pictures():
     with tempfile.TemporaryDirectory() as directory:
         return run_evolve(directory)
+
+
+def run_evolve_classic():
+    return run_evolve(method="classic", selection="tournament")
 
 
 def run_deap():
@@ -139,6 +144,7 @@ def main():
         run_evolve,
         run_evolve_again,
         run_evolve_with_pictures,
+        run_evolve_classic,
         run_deap,
         run_pygad,
         run_pymoo,

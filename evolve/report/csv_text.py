@@ -19,11 +19,13 @@ def number_cells(values: Sequence[float | None]) -> list[str]:
 
 def number_rows(numbers: Floats) -> list[str]:
     """Several columns as one: for each row, its cells with commas between them."""
-    return _numbers_text(np.ascontiguousarray(numbers))[2:-2].split("],[")
+    text = _numbers_text(np.ascontiguousarray(numbers))
+    return [row[:-2] for row in text.split("[")[2:]]  # without the "]," or "]]" that ends each
 
 
 def _numbers_text(numbers: object) -> str:
-    return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY).decode().replace("null", "")
+    text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return text.replace("null", "") if "n" in text else text  # one letter is found far sooner
 
 
 @lru_cache(1 << 12, typed=True)

@@ -135,13 +135,13 @@ def case(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("case", "workers"),
-    [("function", 1), ("function", 4), *((kind, 2) for kind in KINDS)],
+    ("case", "executor", "workers"),
+    [("function", "auto", 1), ("function", "auto", 4), *((kind, "ray", 2) for kind in KINDS)],
     indirect=["case"],
 )
-def test_on_ray_with_random_delays(case, workers):
+def test_on_workers_with_random_delays(case, executor, workers):
     kind, expected = case
-    options = "--out", "run", "--executor", "ray", "--workers", workers
+    options = "--out", "run", "--executor", executor, "--workers", workers
     done = complete("run", *kind.arguments, *options, **spied(log="log", delay=kind.delay / 20))
     assert done.returncode == 0, done.stderr
     assert outcome("run") == expected
