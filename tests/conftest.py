@@ -3,6 +3,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from matplotlib.figure import Figure
 
 import evolve
 from evolve.fitting.learner import STARTS
@@ -22,6 +23,13 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def in_temporary_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def unrendered_pictures(request, monkeypatch):
+    """Every run lays its pictures out. Rendering them is slow, so only some tests do that."""
+    if request.path.name not in ("test_page.py", "test_output.py", "test_releases.py"):
+        monkeypatch.setattr(Figure, "savefig", lambda _, file, **__: file.write(b"unrendered"))
 
 
 @pytest.fixture

@@ -37,16 +37,14 @@ def calibrate(
 ) -> Intervals | None:
     """`read` is what the model reads."""
     places, outputs, leads = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(places, kind="stable")
-    order = order[np.isfinite(outputs - data.d[places]).all(axis=1)[order]]
+    errors, order = abs(outputs - data.d[places]), np.argsort(places, kind="stable")
+    order = order[np.isfinite(errors[order]).all(axis=1)]
     if len(order) < FOLDS:
         return None
-    known_leads, growth = _growth(
-        abs(outputs - data.d[places])[order], leads[order], not dataset.input_names
-    )
+    known_leads, growth = _growth(errors[order], leads[order], not dataset.input_names)
     order = order[:: 1 + len(order) // MOST_ERRORS]
     places, outputs, leads = places[order], outputs[order], leads[order]
-    errors = abs(outputs - data.d[places]) / growth_at(leads, known_leads, growth)
+    errors = errors[order] / growth_at(leads, known_leads, growth)
 
     inputs = (f for f in reversed(read) if f.column < len(data.inputs.names))
     unlagged = {(f.column, f.level): Feature(f.column, 0, f.level, f.compression) for f in inputs}

@@ -144,13 +144,7 @@ class Learner:
         states: list[TrainingState] = []
         scores: list[tuple[float, float]] = []
         for fold in task.splits.folds:
-            state = trainer.start(fold.train)
-            steps = trainer.steps(fold.train, state, self.epochs)
-            for part in range(1, STEPS_PER_FOLD + 1):
-                while state.steps < part * self.epochs / STEPS_PER_FOLD and (
-                    later := next(steps, None)
-                ):
-                    state = later
+            for part, state in enumerate(self._partly_trained(trainer, fold.train), 1):
                 ensemble = Ensemble((trainer.member(state),))
                 if part == STEPS_PER_FOLD and fold is task.splits.folds[-1]:
                     break
@@ -165,6 +159,16 @@ class Learner:
             scores.append(latest)
         error = task.validation_error([ensemble for ensemble, _ in trained])
         yield self._progress(design, task.score(error, trained), error, states)
+
+    def _partly_trained(self, trainer: DesignTrainer, spans: Spans) -> Iterator[TrainingState]:
+        """The state after each of `STEPS_PER_FOLD` equal parts of the training."""
+        state = trainer.start(spans)
+        steps = trainer.steps(spans, state, self.epochs)
+        for part in range(1, STEPS_PER_FOLD + 1):
+            goal = part * self.epochs / STEPS_PER_FOLD
+            while state.steps < goal and (later := next(steps, None)):
+                state = later
+            yield state
 
     def _progress(
         self, design: Design, score: float, error: float, states: list[TrainingState]

@@ -65,6 +65,7 @@ def _serve_as_head(directory: str, cpus: str) -> None:
 
     with (
         patch.object(Node, "start_api_server"),  # it probes cloud metadata addresses
+        patch.object(Node, "start_log_monitor"),  # output reaches the driver by the relay
         patch.object(Node, "start_monitor"),  # an autoscaler, which one machine has no use for
     ):
         ray.init(

@@ -9,13 +9,13 @@ import ray
 
 from evolve.errors import RunFailed
 from evolve.executors.base import EvaluationSettings
+from evolve.executors.ray.relay import NODE_LABEL
 from evolve.executors.ray.task import Entry
 
 log = logging.getLogger(__name__)
 
 RECOUNT_SECONDS = 1.0
 PROBE_SECONDS = 30.0  # a node that takes longer to answer gets the benefit of the doubt
-NODE_LABEL = "ray.io/node-id"
 
 
 class Nodes:

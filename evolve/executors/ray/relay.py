@@ -10,8 +10,7 @@ from typing import Any
 
 import ray
 
-from evolve.executors.ray.nodes import NODE_LABEL
-
+NODE_LABEL = "ray.io/node-id"  # Ray gives each node this label
 MOST_CALLS = 1_000_000  # at once: each worker has one open, and may have a second
 
 
