@@ -37,7 +37,8 @@ export RAY_DIRECTORY=/tmp/evolve-$SLURM_JOB_ID-$RANDOM  # a killed turn may have
 
 export SLURM_EXPORT_ENV=ALL  # under --export=NONE, steps would not get the token
 # A step covers all the nodes, since it asks for all of the job's --gpus.
-step=(srun --whole --no-kill --quiet --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES")
+step=(srun --whole --quiet --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES")
+step+=(--no-kill --kill-on-bad-exit=0 --wait=0)  # one node's end must not end the others
 
 export RAY_USE_TLS=${RAY_USE_TLS:-1}
 if [ "$RAY_USE_TLS" = 1 ] && [ -z "${RAY_TLS_SERVER_CERT:-}" ]; then

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from evolve.executors.worker import InlineExecutor
 
 ExecutorName = Literal["auto", "inline", "ray"]
 MAX_LOCAL_WORKERS = 1024
+MACOS_OPEN_FILES = 10_240  # it refuses more, whatever its hard limit says
 START_SECONDS = 1.0  # until a worker has imported its libraries
 GENERATION_SECONDS = 0.005  # a generation's round trip
 
@@ -64,6 +66,7 @@ class ExecutorChoice:
         from evolve.executors.local import LocalExecutor  # the sandbox is slow to import
         from evolve.sandbox.parent import Limits, Sandbox
 
+        _allow_many_open_files()
         local_workers = self.workers or max(1, allocated_cpus() // settings.cpus)
         limits = Limits(settings.timeout, settings.memory, settings.cpus)
         needs_sandbox = evaluator.runs_user_code or settings.has_limits
@@ -78,9 +81,7 @@ class ExecutorChoice:
                 remote: Evaluator = sandbox or evaluator
                 if sandbox and is_cluster:
                     remote = sandbox.with_files(evaluator.needed_files())
-                return RayExecutor(
-                    remote, backlog, settings, self.workers, is_cluster, session.pop_all()
-                )
+                return RayExecutor(remote, backlog, settings, self.workers, is_cluster, session)
 
         def in_processes() -> Executor:
             remote = sandbox or Sandbox.around(evaluator, limits)
@@ -133,6 +134,16 @@ def _workers_save_time(
     spared = vectors - math.ceil(vectors / workers)
     saving = spared * (backlog.vector_seconds or 0) - GENERATION_SECONDS
     return saving > 0 and saving * generations_left() > START_SECONDS
+
+
+def _allow_many_open_files() -> None:
+    """Each worker takes several of the driver's, and the usual limit is 1,024, or 256 on macOS."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = min(hard, MACOS_OPEN_FILES) if sys.platform == "darwin" else hard
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
 def allocated_cpus(root: Path = Path("/")) -> int:

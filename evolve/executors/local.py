@@ -27,23 +27,28 @@ class LocalExecutor:
         self._in_flight: dict[Future[Evaluated], Batch] = {}
         self._finished: queue.SimpleQueue[Future[Evaluated]] = queue.SimpleQueue()
         self._showing = threading.Lock()
+        self._error: BaseException | None = None  # held until the other results are recorded
 
     def submit(self, batch: Batch) -> None:
         self._backlog.add(batch)
 
     def collect(self) -> list[Evaluated]:
+        if self._error:
+            raise self._error
         self._dispatch()
         try:
             futures = [self._finished.get(timeout=WAIT_SECONDS)]
         except queue.Empty:
             futures = []
         futures += [self._finished.get() for _ in range(self._finished.qsize())]
-        for future in futures:
+        finished = [future for future in futures if not future.exception()]
+        self._error = next(filter(None, map(Future.exception, futures)), None)
+        for future in finished:
             self._backlog.learn(self._in_flight.pop(future), future.result())
         self._dispatch()
         for sandbox in self._sandboxes:
             self._show_output(sandbox, everything=False)
-        return [future.result() for future in futures]
+        return [future.result() for future in finished]
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -55,7 +55,7 @@ STARTS: list[dict[str, float]] = [
 ]
 
 
-class Progress(NamedTuple):
+class CrossValidation(NamedTuple):
     """A design's cross-validation so far."""
 
     value: float  # to be minimised
@@ -137,7 +137,7 @@ class Learner:
             features, structure, start, values["penalty"], values.get("horizon", 1), seed, link
         )
 
-    def cross_validate(self, design: Design) -> Iterator[Progress]:
+    def cross_validate(self, design: Design) -> Iterator[CrossValidation]:
         """A few times in each fold, an estimate of the design's score. The last is the score."""
         task, trainer = self.task, self._trainer(design)
         trained: list[tuple[Ensemble, Spans]] = []
@@ -172,9 +172,9 @@ class Learner:
 
     def _progress(
         self, design: Design, score: float, error: float, states: list[TrainingState]
-    ) -> Progress:
+    ) -> CrossValidation:
         value = self._charge_for_size(min(score, self._worst), design.structure.parameters)
-        return Progress(value, min(float(error), self._worst), states)
+        return CrossValidation(value, min(float(error), self._worst), states)
 
     @property
     def _worst(self) -> float:

@@ -131,10 +131,12 @@ class Guided(Operator[GuidedState, GuidedChildren]):
         scored = known.take(np.flatnonzero(np.isfinite(known.violations)))
         phase = (state.generations + len(turn.in_flight)) % CYCLE
         if not is_single:
-            doubt = FRONT_DOUBT if phase == 2 and len(scored) >= FRONT_DOUBT_FROM else 1.0
+            explores = phase == CYCLE - 1 and len(scored) >= FRONT_DOUBT_FROM
+            doubt = FRONT_DOUBT if explores else 1.0
             return _Focus(scored.take(survivors(scored.scores, GLOBAL_POINTS)), known, doubt)
         has_stalled = self._has_stalled(archive)
-        if turn.progress.spent >= self.head_start or (has_stalled and phase != 1):
+        is_local_turn = phase == 1 if has_stalled else phase > 0
+        if turn.progress.spent >= self.head_start or (has_stalled and not is_local_turn):
             leader = self._neglected(archive, turn.context.pending)
             if leader is not None:
                 known = known.take(
@@ -143,7 +145,7 @@ class Guided(Operator[GuidedState, GuidedChildren]):
                 scored = known.take(np.flatnonzero(np.isfinite(known.violations)))
                 return _Focus(scored.take(slice(GLOBAL_POINTS)), known, is_branch=True)
         size = max(15, LOCAL_POINTS_PER_GENE * self._axes.free)
-        if (phase == 1 if has_stalled else phase > 0) and len(scored) >= 2 * size:
+        if is_local_turn and len(scored) >= 2 * size:
             nearest = self._nearest(scored, state.whole, size)
             return _Focus(nearest, nearest, is_local=True)
         return _Focus(scored.take(slice(GLOBAL_POINTS)), known, STALLED_DOUBT if has_stalled else 1)

@@ -116,6 +116,8 @@ def splat(number: float, width: int = LANES) -> Lanes:
 
 @intrinsic
 def _width_of(_typing: Any, array: Any) -> Any:
+    """The width of an array's lanes, as a constant."""
+
     def generate(context: Any, _builder: Any, _signature: Any, _values: Any) -> Any:
         return context.get_constant(types.intp, array.dtype.width)
 

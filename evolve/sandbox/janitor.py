@@ -1,8 +1,8 @@
 """A small process that tidies up after its owner, however the owner went.
 
-It waits for its standard input to close, which the kernel does even after `kill -9`. Then it kills
-every process in a session that it started or with its mark in the environment, and removes
-its directory.
+It waits for an empty line, or for its input to close, which the kernel does even after `kill -9`.
+Then it kills every process in a session that it started or with its mark in the environment, and
+removes its directory.
 """
 
 import os
@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
@@ -47,7 +48,11 @@ class Janitor:
 
     def start(self, command: list[Any], env: Mapping[str, str], **options: Any) -> "Popen[Any]":
         """Start a process in a session of its own, which a Ctrl-C does not reach."""
-        process = Popen(command, env=self._marked | dict(env), **APART, **options)
+        try:
+            process = Popen(command, env=self._marked | dict(env), **APART, **options)
+        except OSError:
+            self.close()
+            raise
         assert self._process.stdin
         self._process.stdin.write(b"%d\n" % process.pid)
         self._process.stdin.flush()
@@ -55,7 +60,8 @@ class Janitor:
 
     def close(self) -> None:
         if self._process.returncode is None:
-            self._process.communicate()  # closes its input, and waits for its output to close
+            # Closing its input would not do, since a fork of this process may hold that open.
+            self._process.communicate(b"\n")
 
 
 def kill_marked(mark: str, sessions: Collection[int] = ()) -> None:
@@ -84,7 +90,7 @@ def _tidy(mark: str, directory: str) -> None:
         os._exit(0)
     import psutil  # noqa: F401 (loaded while there is time to spare)
 
-    kill_marked(mark, set(map(int, sys.stdin)))
+    kill_marked(mark, set(map(int, takewhile(str.strip, sys.stdin))))
     shutil.rmtree(directory, ignore_errors=True)
     os._exit(0)
 

@@ -4,9 +4,12 @@ import os
 import secrets
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
+
+STALLED_SECONDS = 0.5  # twice as long as any reader of a `LineBuffer` pauses
 
 
 class OutputPipe:
@@ -98,7 +101,12 @@ class LineBuffer:
     def __init__(self, size: int) -> None:
         self._size, self._held = size, bytearray()
         self._changed = threading.Condition()
-        self._is_closed = False
+        self._is_closed, self._taken_at = False, time.monotonic()
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether the writer waits for a reader that is busy with something else."""
+        return len(self._held) >= self._size and time.monotonic() - self._taken_at > STALLED_SECONDS
 
     def add(self, chunk: bytes) -> None:
         with self._changed:
@@ -124,6 +132,7 @@ class LineBuffer:
                 end = len(self._held)
             taken = bytes(self._held[:end])
             del self._held[:end]
+            self._taken_at = time.monotonic()
             self._changed.notify_all()
         return taken
 

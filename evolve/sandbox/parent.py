@@ -43,9 +43,14 @@ GPU_ERROR = re.compile(
     re.I,
 )
 WATCH_SECONDS = 0.05
+LOADING_RETRIES = 2  # after a crash, since a neighbour may just have used up the memory
 WAITING_OUTPUT_BYTES = 1 << 20
 # Not run with -m, so that its __main__ is free for the functions of the user's script.
 CHILD_PROGRAM = "__import__('evolve.sandbox.child', fromlist=['serve']).serve()"
+
+
+class CannotStart(RunFailed):
+    """This machine cannot start a child, as when its disk is full. Another machine might."""
 
 
 @dataclass(frozen=True)
@@ -111,20 +116,26 @@ class Sandbox:
     def drain_output(self) -> None:
         self._pipe.drain()
 
-    def prepare(self) -> None:
-        if self._child is None or not self._child.is_alive:
+    def prepare(self, retries: int = LOADING_RETRIES) -> None:
+        if self._child and self._child.is_alive:
+            return
+        self._end_child()
+        try:
+            self._child = _Child(self.limits, self._pipe.descriptor, self.output)
+        except OSError as error:
+            raise CannotStart(f"{socket.gethostname()} cannot start a worker: {error}") from None
+        self.pid = self._child.pid
+        if self._is_aborted:  # checked last, so that no child can slip past `abort`
+            raise RunFailed("The search has ended.")
+        try:
+            self._child.call(self.setup, is_limited=False)
+        except Failure as error:
             self._end_child()
-            self._child = _Child(self.limits, self._pipe.descriptor)
-            self.pid = self._child.pid
-            if self._is_aborted:  # checked last, so that no child can slip past `abort`
-                raise RunFailed("The search has ended.")
-            try:
-                self._child.call(self.setup, is_limited=False)
-            except Failure as error:
-                self._end_child()
+            if not (isinstance(error, Crash) and retries):
                 raise RunFailed(
                     f"{socket.gethostname()} could not load the objective: {error}"
                 ) from None
+            self.prepare(retries - 1)
 
     def evaluate(self, batch: Batch) -> Results:
         self.prepare()
@@ -134,23 +145,24 @@ class Sandbox:
         try:
             results: Results = self._child.call(batch, is_limited=True)
         except Failure as failure:
-            self._replace_if_broken(str(failure), was_used)
+            if self._deserves_new_child(str(failure), was_used):
+                return self.evaluate(batch)
             if self._child and not self._child.is_alive:  # so it could not send its own log
                 self.drain_output()
                 failure.log = log_from(self._printed.content())
             raise
-        self._replace_if_broken("\n".join(results.causes.values()), was_used)
-        return results
+        causes = "\n".join(results.causes.values())
+        return self.evaluate(batch) if self._deserves_new_child(causes, was_used) else results
 
-    def _replace_if_broken(self, cause: str, was_used: bool) -> None:
-        """After such an error, every later use of the GPU fails in that process.
+    def _deserves_new_child(self, cause: str, was_used: bool) -> bool:
+        """A GPU error ends the child, since every later use of the GPU would fail in it.
 
-        An earlier trial may have caused it unnoticed, so this one gets a try in a new process.
+        An earlier trial may have caused the error unnoticed, so this one is then tried again.
         """
-        if GPU_ERROR.search(cause):
-            self._end_child()
-            if was_used:
-                raise Crash(cause)
+        if not GPU_ERROR.search(cause):
+            return False
+        self._end_child()
+        return was_used
 
     def abort(self) -> None:
         """From any thread: end the evaluation that is running, and allow no more."""
@@ -171,8 +183,8 @@ class Sandbox:
 
 
 class _Child:
-    def __init__(self, limits: Limits, output: int) -> None:
-        self._limits, self._janitor = limits, Janitor()
+    def __init__(self, limits: Limits, output: int, waiting_output: LineBuffer) -> None:
+        self._limits, self._waiting_output, self._janitor = limits, waiting_output, Janitor()
         self._crash_report = self._janitor.directory / CRASH_REPORT
         temporary = {"TMPDIR": str(self._janitor.directory)}  # removed even after a kill
         self._process = self._janitor.start(
@@ -224,7 +236,7 @@ class _Child:
             time.sleep(WATCH_SECONDS)
             with self._deciding:
                 self._ending = self._check()
-        self._janitor.close()
+        self._janitor.close()  # first, since it finds some processes through their parent
         self._process.kill()
 
     def _check(self) -> Failure | None:
@@ -234,7 +246,9 @@ class _Child:
             return Crash(f"{describe_exit(code)}\n{report[:MAX_CAUSE_LENGTH]}".strip())
         if self._started is None:
             return None
-        if timeout and time.monotonic() - self._started > timeout:
+        if self._waiting_output.is_stalled:  # waiting for the driver is no time of the trial's
+            self._started += WATCH_SECONDS
+        elif timeout and time.monotonic() - self._started > timeout:
             return Failure(f"Timed out after {timeout:g} s.")
         if memory and self._takes_more_than(memory):
             limit = ByteSize(memory).human_readable(decimal=True)

@@ -56,7 +56,7 @@ def test_a_broken_gpu_context_fails_no_later_trial():
         return genes["n"]
 
     starts = [{"n": n} for n in range(4)]
-    options = {"start": starts, "population": 4, "workers": 1, "recheck": False}
+    options = {"start": starts, "population": 4, "workers": 1, "recheck": False, "retries": 0}
     assert evolve.minimize(objective, {"n": evolve.Int(0, 3)}, **options).failures == 1
 
 

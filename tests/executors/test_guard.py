@@ -2,13 +2,16 @@
 
 import json
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
 import threading
 import time
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -188,3 +191,54 @@ def test_the_rerun_of_a_noisy_winner_has_the_timeout_too(caplog):
     problem = {"kind": "command", "command": ["sh", "-c", script], "noisy": True}
     config = {"problem": problem, "genes": {"x": 1}, "evaluation": {"timeout": 2, "recheck": False}}
     assert evolve.run(config, "run").value == 1 and "Timed out" in caplog.text
+
+
+def test_a_fork_of_the_driver_does_not_hold_up_a_timeout():
+    def f(genes):
+        return time.sleep(1000) if genes["n"] == 9 else genes["n"]
+
+    with ExitStack() as pools:
+
+        def fork(_):
+            pools.enter_context(multiprocessing.get_context("fork").Pool(1))
+
+        starts = [{"n": 0}, {"n": 9}]
+        options = {"population": 2, "start": starts, "generations": 2, "recheck": False}
+        result = evolve.minimize(
+            f, {"n": evolve.Int(0, 9)}, workers=2, timeout=1, callback=fork, **options
+        )
+    assert (result.failures, result.value) == (1, 0)
+
+
+def test_a_busy_driver_does_not_time_out_a_trial_that_prints_much():
+    def f(genes):
+        time.sleep(0.3)
+        print(("x" * 999 + "\n") * 2000)
+        return genes["x"]
+
+    options = {"population": 1, "overlap": 1, "evaluations": 2, "recheck": False, "timeout": 3}
+    pauses = iter([5])
+    result = evolve.minimize(
+        f,
+        {"x": evolve.Float(0, 1)},
+        workers=1,
+        callback=lambda _: time.sleep(next(pauses, 0)),
+        **options,
+    )
+    assert result.failures == 0
+
+
+def test_a_machine_that_cannot_start_a_worker_blames_no_individual(monkeypatch):
+    def no_space(**_):
+        raise OSError(28, "No space left on device")
+
+    def fill_the_disk(_):
+        monkeypatch.setattr("evolve.sandbox.janitor.tempfile", SimpleNamespace(mkdtemp=no_space))
+
+    def f(genes):
+        return os.abort() if genes["n"] not in (0, 1) else genes["n"]
+
+    options = {"population": 2, "start": [{"n": 0}, {"n": 1}], "callback": fill_the_disk}
+    with pytest.raises(evolve.RunFailed, match=r"cannot start a worker.*No space") as failure:
+        evolve.minimize(f, {"n": evolve.Int(0, 9)}, workers=1, **options)
+    assert failure.value.result.failures == 0

@@ -4,7 +4,8 @@ import math
 import pickle
 import time
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import ray
@@ -19,13 +20,13 @@ from evolve.executors.ray.relay import start_relay
 from evolve.executors.ray.task import Reply, make_entry
 from evolve.executors.worker import show_output, this_worker
 from evolve.ga.results import Results
+from evolve.sandbox.parent import CannotStart
 
 WAIT_SECONDS, GATHER_SECONDS = 0.2, 0.1
 MANY_TASKS = 8  # beyond this, a look at all the tasks costs less than a turn for each
 # The user's code runs in a sandbox, so a lost worker is bad luck, short of a fault in evolve.
 # But an individual can bring a whole node down, and must not go on to do that to every node.
 LOST_WORKER_RETRIES, LOST_NODE_RETRIES = 5, 2
-MOST_PROBES = 3  # with no result between them, before an error that no node explains ends the run
 
 
 class RayExecutor:
@@ -38,8 +39,9 @@ class RayExecutor:
         is_cluster: bool,
         session: ExitStack,
     ) -> None:
+        """It takes over the `session`, unless it fails to start."""
         self._evaluator, self._backlog, self._settings = evaluator, backlog, settings
-        self._session, self._most_workers, self._is_cluster = session, most_workers, is_cluster
+        self._most_workers, self._is_cluster = most_workers, is_cluster
         name, self._relay = start_relay((evaluator, settings))
         session.callback(self._end_relay)
         entry = make_entry(name)
@@ -48,14 +50,16 @@ class RayExecutor:
         session.callback(self._pool.close)
         self._in_flight: dict[Any, Batch] = {}
         self._crashes: Counter[tuple[int, int, str]] = Counter()
-        self._probes = 0
+        self._error: RunFailed | None = None  # held until the other results are recorded
         self._output = self._relay.take_output.remote()
-        self.workers = 1
+        self.workers, self._session = 1, session.pop_all()
 
     def submit(self, batch: Batch) -> None:
         self._backlog.add(batch)
 
     def collect(self) -> list[Evaluated]:
+        if self._error:
+            raise self._error
         self._dispatch()
         awaited = [self._output, *self._in_flight]
         if len(self._in_flight) >= self.workers + MANY_TASKS:
@@ -66,12 +70,23 @@ class RayExecutor:
         else:
             ready = []
         ready = ready or ray.wait(awaited, timeout=WAIT_SECONDS)[0]
-        finished = [evaluated for reference in ready for evaluated in self._receive(reference)]
-        self._dispatch()  # before the driver turns to its records
+        finished = []
+        for reference in ready:
+            with self._holding_error():
+                finished += self._receive(reference)
+        with self._holding_error():
+            self._dispatch()  # before the driver turns to its records
         return finished
 
     def close(self) -> None:
         self._session.close()
+
+    @contextmanager
+    def _holding_error(self) -> Iterator[None]:
+        try:
+            yield
+        except RunFailed as error:
+            self._error = self._error or error
 
     def _end_relay(self) -> None:
         self._relay.end.remote()
@@ -86,7 +101,7 @@ class RayExecutor:
         depth = 2 * workers if workers == slots else workers
         if self._is_cluster and self._most_workers:  # or the cluster would grow past the cap
             depth = min(depth, self._most_workers)
-        room = self._pool.room(self._backlog.vectors, depth)
+        room = self._pool.make_room(self._backlog.vectors, depth)
         while self._backlog and room > 0:
             batch, room = self._backlog.take(workers), room - 1
             self._in_flight[self._pool.start(pickle.dumps(batch))] = batch
@@ -108,7 +123,7 @@ class RayExecutor:
         last_output, evaluated = reply
         show_output(last_output)
         self._backlog.learn(batch, evaluated)
-        self._probes = 0
+        self._nodes.note_success()
         return [evaluated]
 
     def _show_output(self) -> None:
@@ -121,9 +136,9 @@ class RayExecutor:
 
     def _after_error(self, batch: Batch, error: BaseException) -> list[Evaluated]:
         if isinstance(error, exceptions.RayTaskError):  # raised by evolve's own code
-            if isinstance(error.cause, RunFailed):
+            if isinstance(error.cause, RunFailed) and not isinstance(error.cause, CannotStart):
                 raise error.cause from None
-            return self._after_sickness(batch, error)
+            return self._after_node_error(batch, error)
         if isinstance(error, exceptions.OutOfMemoryError):
             retries = self._settings.retries_after(is_crash=True)
             return self._after_crash(batch, "Ran out of memory: Ray stopped its worker.", retries)
@@ -131,15 +146,11 @@ class RayExecutor:
             return self._after_crash(batch, "Its worker died on every try.", LOST_WORKER_RETRIES)
         if isinstance(error, exceptions.NodeDiedError | exceptions.RayActorError):
             return self._after_crash(batch, "Its node died on every try.", LOST_NODE_RETRIES)
-        return self._after_sickness(batch, error)
+        return self._after_node_error(batch, error)
 
-    def _after_sickness(self, batch: Batch, error: BaseException) -> list[Evaluated]:
+    def _after_node_error(self, batch: Batch, error: BaseException) -> list[Evaluated]:
         """The error is no fault of an individual's, and may be that of one node."""
-        if not isinstance(error, exceptions.ObjectLostError) and not self._nodes.is_probing():
-            if self._probes == MOST_PROBES:
-                raise RunFailed(f"Ray could not run an evaluation:\n{error}")
-            self._probes += 1
-            self._nodes.probe()
+        self._nodes.probe_after(error)
         self._backlog.put_back(batch)
         return []
 

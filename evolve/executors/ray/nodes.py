@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 import ray
+from ray import exceptions
 
 from evolve.errors import RunFailed
 from evolve.executors.base import EvaluationSettings
@@ -16,6 +17,12 @@ log = logging.getLogger(__name__)
 
 RECOUNT_SECONDS = 1.0
 PROBE_SECONDS = 30.0  # a node that takes longer to answer gets the benefit of the doubt
+MOST_FRUITLESS_PROBES = 3  # with no result between them, and no node to blame
+PASSING_ERRORS = (
+    exceptions.WorkerCrashedError,
+    exceptions.OutOfMemoryError,
+    exceptions.NodeDiedError,
+)
 
 
 class Nodes:
@@ -26,6 +33,7 @@ class Nodes:
         self._probe: Any = ray.remote(num_cpus=0, max_retries=0)(entry)
         self._probes: dict[Any, dict[str, Any]] = {}  # with their nodes
         self._sick: list[str] = []
+        self._fruitless_probes = 0
         self._slots, self._counted_at, self._probed_at = -1, -math.inf, -math.inf
 
     @property
@@ -48,32 +56,42 @@ class Nodes:
             self._slots, self._counted_at = slots, time.monotonic()
         return self._slots
 
-    def probe(self) -> None:
+    def probe_after(self, error: BaseException) -> None:
         """Try a task on each node, since Ray's errors do not say which node they came from."""
-        if not self._probes:
-            self._probed_at = time.monotonic()
-            self._probes = {
-                self._probe.options(label_selector={NODE_LABEL: node["NodeID"]}).remote(None): node
-                for node in self._healthy()
-                if self._slots_on(node["Resources"])
-            }
+        if self.is_probing():
+            return
+        if self._fruitless_probes == MOST_FRUITLESS_PROBES:
+            raise RunFailed(f"Ray could not run an evaluation:\n{error}")
+        self._fruitless_probes += 1
+        self._probed_at = time.monotonic()
+        self._probes = {
+            self._probe.options(label_selector={NODE_LABEL: node["NodeID"]}).remote(None): node
+            for node in self._healthy()
+            if self._slots_on(node["Resources"])
+        }
+
+    def note_success(self) -> None:
+        self._fruitless_probes = 0
 
     def is_probing(self) -> bool:
         """Leaves out any node that has failed its probe."""
-        if self._probes:
-            for probe in ray.wait(list(self._probes), num_returns=len(self._probes), timeout=0)[0]:
-                node = self._probes.pop(probe)
-                try:
-                    ray.get(probe)
-                except ray.exceptions.RayError as error:
-                    self._leave_out(node, error)
-            if time.monotonic() - self._probed_at > PROBE_SECONDS:
-                self._probes.clear()
+        if not self._probes:
+            return False
+        for probe in ray.wait(list(self._probes), num_returns=len(self._probes), timeout=0)[0]:
+            node = self._probes.pop(probe)
+            try:
+                ray.get(probe)
+            except PASSING_ERRORS:
+                continue
+            except exceptions.RayError as error:
+                self._leave_out(node, error)
+        while self._probes and time.monotonic() - self._probed_at > PROBE_SECONDS:
+            ray.cancel(self._probes.popitem()[0])
         return bool(self._probes)
 
     def _leave_out(self, node: dict[str, Any], error: Exception) -> None:
         self._sick.append(node["NodeID"])
-        self._counted_at = -math.inf
+        self._counted_at, self._fruitless_probes = -math.inf, 0
         name = f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
         if not any(self._slots_on(other["Resources"]) for other in self._healthy()):
             raise RunFailed(f"Ray could not run an evaluation on any node. On {name}:\n{error}")

@@ -10,7 +10,7 @@ from evolve.executors.ray.task import Entry
 
 
 class Pool(Protocol):
-    def room(self, waiting: int, most: int) -> int:
+    def make_room(self, waiting: int, most: int) -> int:
         """How many of the `waiting` batches it can take now, with at most `most` in all."""
 
     def start(self, batch: bytes) -> Any:
@@ -29,14 +29,14 @@ class TaskPool:
         self._options: dict[str, Any] = {}
         self._running: set[Any] = set()
 
-    def room(self, waiting: int, most: int) -> int:
+    def make_room(self, waiting: int, most: int) -> int:
+        return most - len(self._running)
+
+    def start(self, batch: bytes) -> Any:
         if self._options != (options := self._nodes.options):
             # Ray would retry a whole batch, so the executor settles retries instead.
             self._task: Any = ray.remote(max_retries=0, **options)(self._entry)
             self._options = options
-        return most - len(self._running)
-
-    def start(self, batch: bytes) -> Any:
         self._running.add(reply := self._task.remote(batch))
         return reply
 
@@ -59,23 +59,24 @@ class ActorPool:
         self._class: Any = ray.remote(GpuWorker)
         self._nodes = nodes
         self._starting: dict[Future[Any], Any] = {}
-        self._doubtful: dict[Future[Any], Any] = {}
+        self._being_pinged: dict[Future[Any], Any] = {}
         self._idle: list[Any] = []
         self._busy: dict[Any, Any] = {}
 
-    def room(self, waiting: int, most: int) -> int:
-        """Only an actor that has started gets work, since another may wait for ever for a GPU.
-
-        If it failed to start, then its first batch brings the error to the executor.
-        """
+    def make_room(self, waiting: int, most: int) -> int:
+        """Only an actor that has started gets work, since another may wait for ever for a GPU."""
         for started in [future for future in self._starting if future.done()]:
-            self._idle.insert(0, self._starting.pop(started))
-        for answer in [future for future in self._doubtful if future.done()]:
-            actor = self._doubtful.pop(answer)
+            actor = self._starting.pop(started)
+            if error := started.exception():
+                self._nodes.probe_after(error)
+            else:
+                self._idle.insert(0, actor)
+        for answer in [future for future in self._being_pinged if future.done()]:
+            actor = self._being_pinged.pop(answer)
             if not answer.exception():
                 self._idle.append(actor)
-        wanted = min(waiting, most - len(self._busy))
-        for _ in range(wanted - len(self._idle) - len(self._starting) - len(self._doubtful)):
+        wanted = 0 if self._nodes.is_probing() else min(waiting, most - len(self._busy))
+        for _ in range(wanted - len(self._idle) - len(self._starting) - len(self._being_pinged)):
             actor = self._class.options(**self._nodes.options).remote()
             self._starting[_ping(actor)] = actor
         return min(wanted, len(self._idle))
@@ -92,11 +93,11 @@ class ActorPool:
             return
         ray.kill(actor)
         # Idle actors may have died with it, and an individual must not be blamed for each of them.
-        self._doubtful |= {_ping(other): other for other in self._idle}
+        self._being_pinged |= {_ping(other): other for other in self._idle}
         self._idle = []
 
     def close(self) -> None:
-        waiting = *self._starting.values(), *self._doubtful.values(), *self._idle
+        waiting = *self._starting.values(), *self._being_pinged.values(), *self._idle
         for actor in (*waiting, *self._busy.values()):
             ray.kill(actor)
 

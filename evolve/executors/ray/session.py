@@ -57,7 +57,6 @@ def ray_session(address: str | None, local_cpus: int) -> Iterator[bool]:
         return
     with ExitStack() as cleanup:
         is_cluster = bool(address)
-        _allow_many_open_files()
         try:
             address = address or _start_private(local_cpus, cleanup)
         except OSError as error:
@@ -180,15 +179,6 @@ def _start_private(cpus: int, cleanup: ExitStack) -> str:
     internals.reread_settings()
     cleanup.enter_context(internals.loopback_only())
     return private.wait_for_address()
-
-
-def _allow_many_open_files() -> None:
-    """Each worker takes a few, and the usual limit is 1,024."""
-    if sys.platform == "linux":
-        import resource
-
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _disconnect() -> None:

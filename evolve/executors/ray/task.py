@@ -17,6 +17,7 @@ import evolve
 from evolve.evaluation import Batch, Evaluated, Evaluator
 from evolve.executors import worker
 from evolve.executors.base import EvaluationSettings
+from evolve.sandbox.janitor import Janitor
 from evolve.sandbox.parent import Sandbox
 
 OUTPUT_SECONDS = 0.25  # how long a printed line may wait for others to travel with
@@ -26,10 +27,10 @@ OUTPUT_SECONDS = 0.25  # how long a printed line may wait for others to travel w
 Entry = Callable[[bytes | None], bytes | str | None]
 Reply = tuple[bytes, Evaluated]  # the output that is still to be shown, and the results
 
-_searches: dict[str, "_Search"] = {}  # by the name of their relays
+_searches: dict[str, "_WorkerState"] = {}  # by the name of their relays
 
 
-class _Search:
+class _WorkerState:
     """What this worker keeps for one search, until that ends.
 
     It waits for Ray through futures, since `ray.get` would lend this task's CPU to another.
@@ -80,8 +81,13 @@ class _Search:
 def evaluate(search: str, batch: bytes) -> bytes:
     """Plain pickles cost the driver less than Ray's own serialisation does."""
     if search not in _searches:
-        _searches[search] = _Search(search)
+        _searches[search] = _WorkerState(search)
     return pickle.dumps(_searches[search].evaluate(pickle.loads(batch)))
+
+
+def check_node() -> None:
+    """Raises if this node cannot make a temporary directory or start a process."""
+    Janitor().close()
 
 
 def make_entry(search: str) -> Entry:
@@ -95,12 +101,14 @@ def make_entry(search: str) -> Entry:
             found = task.installed_version()
         except (ImportError, AttributeError) as error:
             found = f"no working evolve ({error})"
-        if found == expected:
-            return batch and task.evaluate(search, batch)
-        node = f"{socket.gethostname()} ({ray.util.get_node_ip_address()})"
-        return (
-            f"The node {node} has {found}, but the driver has {expected}. Install the same there."
-        )
+        if found != expected:
+            node = f"{socket.gethostname()} ({ray.util.get_node_ip_address()})"
+            remedy = "Install the same there."
+            return f"The node {node} has {found}, but the driver has {expected}. {remedy}"
+        if batch:
+            return task.evaluate(search, batch)
+        task.check_node()
+        return None
 
     return entry
 

@@ -194,11 +194,12 @@ class WaveletTrainer:
     def mean_squared_errors(self, dilations: Floats, translations: Floats, epochs: int) -> Floats:
         """Train each individual from zero. Returns its error on the patterns, by target."""
         # A last group that a narrower vector would hold takes that, since it is done sooner.
-        width, rest = self.widest, len(dilations) % self.widest
-        cut = len(dilations) - (rest if rest <= LANES < width else 0)
-        parts = (slice(cut), width), (slice(cut, None), LANES)
-        errors = [self._errors(dilations[own], translations[own], epochs, n) for own, n in parts]
-        return np.vstack(errors) / len(self.x)
+        cut, rest = len(dilations), len(dilations) % self.widest
+        if self.widest > LANES and rest <= LANES:
+            cut -= rest
+        wide = self._errors(dilations[:cut], translations[:cut], epochs, self.widest)
+        narrow = self._errors(dilations[cut:], translations[cut:], epochs, LANES)
+        return np.vstack([wide, narrow]) / len(self.x)
 
     def _errors(self, dilations: Floats, translations: Floats, epochs: int, width: int) -> Floats:
         if not len(dilations):

@@ -121,6 +121,7 @@ class PaperProblem(Problem):
         from evolve.networks.lanes import LANES
         from evolve.networks.wavelet.paper_trainer import Shape, WaveletTrainer
 
+        # The narrow width, even where the kernel has a wider one, so that workers share evenly.
         self.space, self.lanes = space, LANES
         self.usual_population, self.is_cheap = 2 * LANES, True
         self._settings, self._dataset = settings, dataset
