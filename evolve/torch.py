@@ -21,7 +21,7 @@ class DynamicLR(LRScheduler):
         optimizer: Its rates are where the schedule starts, unless `beta` is given.
         P, Q, K: As for `evolve.DynamicRate`.
         beta, first_error: With both, the first group starts at the paper's first rate.
-        seed: For the draws that excuse an epoch against the trend.
+        seed: Of the random choice to ignore an epoch whose loss went against the trend.
         schedule, momentum: Taken so that a schedule run's genes can be passed as they are. A
             momentum above 0 is set in each group that has one.
     """

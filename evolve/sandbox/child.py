@@ -16,6 +16,7 @@ from evolve.errors import RunFailed
 from evolve.evaluation import Evaluator, Failure, cause_of
 from evolve.sandbox.environment import limited_threads
 from evolve.sandbox.files import FileBundle, SnapshotImporter, under
+from evolve.sandbox.module_state import ChangedGlobal
 
 CRASH_REPORT = "crash.txt"
 
@@ -29,10 +30,13 @@ class Setup:
     import_path: list[Path]
     threads: int
     script: Path | None  # the driver's __main__
+    arguments: list[str]  # its command line, which a module may parse when it is imported
+    changed_globals: list[ChangedGlobal]
     modules: FileBundle  # the objective's, as they were when the search began
     files: FileBundle | None = None  # all that it needs, if the driver's files are not at hand
 
     def apply(self, scratch: Path, until_exit: ExitStack) -> Evaluator:
+        sys.argv[:] = self.arguments
         if self.files is None:
             os.chdir(self.working_directory)
             sys.path += [str(entry) for entry in self.import_path if str(entry) not in sys.path]
@@ -47,6 +51,8 @@ class Setup:
             evaluator, script = pickle.loads(self.evaluator), self.script and move(self.script)
             evaluator.move_files(move)
         _stand_in_for_script(script)
+        for changed in self.changed_globals:
+            changed.apply()
         evaluator.prepare()
         until_exit.enter_context(limited_threads(self.threads))
         return evaluator
@@ -72,7 +78,7 @@ def serve() -> None:
     sys.stdout = sys.stderr
     faulthandler.enable((scratch / CRASH_REPORT).open("w"), all_threads=False)
     c_library = ctypes.CDLL(None) if os.name == "posix" else None
-    evaluator, until_exit = None, ExitStack()
+    evaluator, until_exit, pid = None, ExitStack(), os.getpid()
     while requests.peek(1):
         request, reply = pickle.load(requests), object()
         try:
@@ -86,5 +92,7 @@ def serve() -> None:
             reply = Failure(cause_of(error))
         if c_library:  # what native code prints is buffered, and a kill would lose it
             c_library.fflush(None)
+        if os.getpid() != pid:  # a fork of the objective's, which must not answer as well
+            os._exit(0)
         replies.write(pickle.dumps(reply))
         replies.flush()

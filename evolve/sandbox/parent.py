@@ -36,13 +36,14 @@ from evolve.ga.results import Results
 from evolve.sandbox.child import CRASH_REPORT, Setup
 from evolve.sandbox.files import FileBundle
 from evolve.sandbox.janitor import Janitor
+from evolve.sandbox.module_state import changed_globals
 from evolve.sandbox.output import LineBuffer, OutputPipe, Tail
 
 GPU_ERROR = re.compile(
     r"(CUDA|HIP)[ _]error(?!:? ?out.of.memory)|cu(da|BLAS|DNN)_?(Error|STATUS)|device-side assert",
     re.I,
 )
-WATCH_SECONDS = 0.05
+WATCH_SECONDS, EXIT_SECONDS = 0.05, 5.0
 LOADING_RETRIES = 2  # after a crash, since a neighbour may just have used up the memory
 WAITING_OUTPUT_BYTES = 1 << 20
 # Not run with -m, so that its __main__ is free for the functions of the user's script.
@@ -91,6 +92,8 @@ class Sandbox:
             import_path=[Path(entry).absolute() for entry in sys.path],
             threads=limits.threads,
             script=Path(script).resolve() if script else None,
+            arguments=sys.argv.copy(),
+            changed_globals=changed_globals(modules),
             modules=FileBundle.snapshot(modules),
         )
         may_fail = evaluator.runs_user_code or bool(limits.timeout or limits.memory)
@@ -213,6 +216,8 @@ class _Child:
             self._process.stdin.flush()
             reply = pickle.load(self._process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
+            self._watchdog.join(EXIT_SECONDS)
+            self.kill()  # it may have closed its pipes, and gone on
             self._watchdog.join()
             reply = self._ending
         with self._deciding:

@@ -75,7 +75,8 @@ def minimize(
         out: A directory to keep the run in. The same call continues it.
         workers: Evaluate in this many worker processes. By default, in this process.
         address: Evaluate on the Ray cluster at this HOST:PORT.
-        callback: Gets the result so far after each generation. True stops the search.
+        callback: Gets the result so far after each generation, without its `history` or
+            `importances`. Returning True, and nothing else, stops the search.
         keep_scores: Continue the run in `out` although the objective has changed.
         retry_failed: Let individuals that failed in that run be tried again.
         progress: Show a progress bar. By default, only in a notebook.
@@ -97,7 +98,8 @@ def minimize(
         **sections.get("problem", {}),
     }
     config = make_config({"seed": seed, "genes": genes, **sections}, {}, Path())
-    has_workers = workers is not None or address or config.evaluation.has_limits
+    evaluation = config.evaluation
+    has_workers = workers is not None or address or evaluation.has_limits or evaluation.gpus
     executor = ExecutorChoice("auto" if has_workers else "inline", workers, address)
     options = Options(
         executor,

@@ -80,7 +80,10 @@ class Optimizer:
         self._handed_out: dict[str, Individuals] = {}  # by `ask_one`, and not told yet
 
     def ask(self) -> list[dict[str, Any]]:
-        """The rest of a generation, the same until they are told. Empty if none is left."""
+        """The genes of the generation's unanswered trials. It gives the same list until `tell`.
+
+        The list is empty if no new individual is left.
+        """
         engine, self._asked = self._engine, None
         while not self._asked and self._open_generations():
             if len((pending := engine.pending(engine.open_generations[0])).rows):

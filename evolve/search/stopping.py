@@ -23,7 +23,7 @@ class StopSettings(Settings):
     value: float | None = None
     """Stop once the best value is this good."""
     patience: int | None = Field(None, ge=1)
-    """Stop after this many generations with no better best. Small default ones count in part."""
+    """Stop after this many generations with no better best. Several small ones may count as one."""
 
 
 class Stop(Enum):

@@ -242,3 +242,41 @@ def test_a_machine_that_cannot_start_a_worker_blames_no_individual(monkeypatch):
     with pytest.raises(evolve.RunFailed, match=r"cannot start a worker.*No space") as failure:
         evolve.minimize(f, {"n": evolve.Int(0, 9)}, workers=1, **options)
     assert failure.value.result.failures == 0
+
+
+def test_workers_see_the_command_line_and_the_globals_that_the_script_has_set():
+    Path("lib.py").write_text("""
+import os, sys
+SHIFT = float(sys.argv[1])
+TARGET = 0.0
+WEIGHTS = None
+SETTINGS: dict = {"scale": 1}
+PID = os.getpid()
+def f(g):
+    assert PID == os.getpid()
+    return SETTINGS["scale"] * (g["x"] - TARGET - SHIFT) ** 2 + WEIGHTS.sum()
+""")
+    Path("script.py").write_text("""
+import evolve, lib, numpy
+lib.TARGET, lib.WEIGHTS, lib.SETTINGS["scale"] = 3.0, numpy.ones(4), 2
+genes = {"x": evolve.Float(-5, 5)}
+remote, local = (evolve.minimize(lib.f, genes, evaluations=9, workers=n) for n in (1, None))
+assert remote.history == local.history and remote.failures == 0
+""")
+    done = subprocess.run([sys.executable, "script.py", "0.5"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_fork_that_returns_from_the_objective_does_not_answer_for_another_individual():
+    def f(genes):
+        os.fork()
+        return genes["x"]
+
+    history = evolve.minimize(f, {"x": evolve.Float(0, 1)}, evaluations=9, workers=1).history
+    assert history["value"] == history["x"]
+
+
+def test_an_objective_that_closes_the_workers_pipes_fails_without_a_hang():
+    options = {"workers": 1, "retries": 0, "recheck": False}
+    with pytest.raises(evolve.RunFailed, match="Every individual"):
+        evolve.minimize(lambda _: os.closerange(3, 256) or 1, {"x": 1}, **options)

@@ -136,7 +136,12 @@ def case(request, tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("case", "executor", "workers"),
-    [("function", "auto", 1), ("function", "auto", 4), *((kind, "ray", 2) for kind in KINDS)],
+    [
+        *((kind, "ray", 2) for kind in ("wavelet", "gauss-newton", "schedule", "generator")),
+        *((kind, "auto", 2) for kind in ("vectorised", "command")),
+        ("function", "auto", 1),
+        ("function", "auto", 4),
+    ],
     indirect=["case"],
 )
 def test_on_workers_with_random_delays(case, executor, workers):

@@ -22,7 +22,7 @@ from evolve.executors.worker import show_output, this_worker
 from evolve.ga.results import Results
 from evolve.sandbox.parent import CannotStart
 
-WAIT_SECONDS, GATHER_SECONDS = 0.2, 0.1
+WAIT_SECONDS, GATHER_SECONDS, END_SECONDS = 0.2, 0.1, 1.0
 MANY_TASKS = 8  # beyond this, a look at all the tasks costs less than a turn for each
 # The user's code runs in a sandbox, so a lost worker is bad luck, short of a fault in evolve.
 # But an individual can bring a whole node down, and must not go on to do that to every node.
@@ -42,7 +42,9 @@ class RayExecutor:
         """It takes over the `session`, unless it fails to start."""
         self._evaluator, self._backlog, self._settings = evaluator, backlog, settings
         self._most_workers, self._is_cluster = most_workers, is_cluster
-        name, self._relay = start_relay((evaluator, settings))
+        name, self._relay = start_relay()
+        self._sharing = self._relay.share.remote([ray.put((evaluator, settings))])
+        self._output = self._relay.take_output.remote()
         session.callback(self._end_relay)
         entry = make_entry(name)
         self._nodes = Nodes(settings, entry, is_cluster)
@@ -51,7 +53,6 @@ class RayExecutor:
         self._in_flight: dict[Any, Batch] = {}
         self._crashes: Counter[tuple[int, int, str]] = Counter()
         self._error: RunFailed | None = None  # held until the other results are recorded
-        self._output = self._relay.take_output.remote()
         self.workers, self._session = 1, session.pop_all()
 
     def submit(self, batch: Batch) -> None:
@@ -89,7 +90,9 @@ class RayExecutor:
             self._error = self._error or error
 
     def _end_relay(self) -> None:
-        self._relay.end.remote()
+        """Ray prints an error for each call that is still open when the driver leaves."""
+        calls = [self._relay.end.remote(), self._sharing, self._output]
+        ray.wait(calls, num_returns=len(calls), timeout=END_SECONDS)
         self._relay = None
 
     def _dispatch(self) -> None:

@@ -60,11 +60,11 @@ class Relay:
         await self._has_ended.wait()
 
 
-def start_relay(shared: object) -> tuple[str, Any]:
+def start_relay() -> tuple[str, Any]:
     """Its name, by which workers find it, and its handle. It exits once that has been dropped."""
     name, here = f"evolve-{secrets.token_hex(8)}", ray.get_runtime_context().get_node_id()
     actor: Any = ray.remote(Relay)
-    relay = actor.options(
+    return name, actor.options(
         name=name,
         num_cpus=0,
         max_restarts=-1,
@@ -72,5 +72,3 @@ def start_relay(shared: object) -> tuple[str, Any]:
         max_concurrency=MOST_CALLS,
         label_selector={NODE_LABEL: here},
     ).remote()
-    relay.share.remote([ray.put(shared)])
-    return name, relay
