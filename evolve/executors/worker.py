@@ -54,7 +54,9 @@ class InlineExecutor:
 def evaluate(evaluator: Evaluator, batch: Batch, settings: EvaluationSettings) -> Evaluated:
     """A batch that proves slower than expected is cut short, so that its results do not wait."""
     started, clock = time.time(), time.perf_counter()
-    step = evaluator.lanes if evaluator.runs_user_code else len(batch)
+    # Only a kernel's vectors all cost the same, and gain from sharing a call.
+    is_kernel = evaluator.lanes > 1 and not evaluator.runs_user_code
+    step = len(batch) if is_kernel else evaluator.lanes
     parts = []
     try:
         for first in range(0, len(batch), step):

@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evolve.evaluation import Batch, Evaluated
-from evolve.executors.base import LONGEST_SECONDS, Backlog
+from evolve.executors.base import LONGEST_SECONDS, Backlog, EvaluationSettings
 from evolve.executors.choice import allocated_cpus
+from evolve.executors.worker import evaluate
+from evolve.ga.results import Results
 
 
 @given(st.integers(1, 3000), st.sampled_from([1, 16]), st.integers(1, 9), st.floats(1e-6, 9))
@@ -44,3 +47,10 @@ def test_cgroups_and_slurm_limit_the_cpus(tmp_path, monkeypatch, files, slurm, e
     monkeypatch.delenv("SLURM_CPUS_ON_NODE", raising=False)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", slurm or "")
     assert allocated_cpus(tmp_path) == expected
+
+
+def test_a_batch_of_designs_is_cut_short_when_they_prove_slow(monkeypatch):
+    monkeypatch.setattr("evolve.executors.worker.OVERRUN_SECONDS", 0)
+    problem = SimpleNamespace(lanes=1, runs_user_code=False, evaluate=lambda own: Results(own.rows))
+    evaluated = evaluate(problem, Batch(0, np.arange(5), np.zeros((5, 1))), EvaluationSettings())
+    assert evaluated.batch.positions.tolist() == [0]

@@ -7,7 +7,7 @@ import runpy
 import shutil
 import sqlite3
 import zipfile
-from contextlib import closing
+from contextlib import chdir, closing
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,18 @@ def assert_history_starts_as_saved(run):
         known = {name: cell for name, cell in then.items() if cell or then["status"] != "cached"}
         assert known.items() <= now.items()
     return saved
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_run_and_its_model_in_format_2_read_as_they_did(run):
+    shutil.copytree(SAVED.with_name("format2"), "format2")
+    with chdir("format2"):
+        assert len(assert_history_starts_as_saved(run)) == len(rows(run))
+        assert json.loads(Path(f"{run}.status.json").read_text()).items() <= status(run).items()
+        if run in MODELS:
+            saved = np.genfromtxt(f"{run}.predicted.csv", skip_header=1)
+            predicted = printed_numbers(cli("predict", run, "table.csv"))
+            np.testing.assert_allclose(predicted, saved, rtol=1e-9)
 
 
 def test_each_kind_is_there_finished_and_killed():

@@ -4,8 +4,10 @@ import hashlib
 import pickle
 import socket
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from evolve.sandbox.janitor import Janitor
 from evolve.sandbox.parent import Sandbox
 
 OUTPUT_SECONDS = 0.25  # how long a printed line may wait for others to travel with
+RESTART_SECONDS = 1.0  # for Ray to start a killed relay again
 
 # Takes a pickled batch, and gives its pickled `Reply`, or a message if the node cannot be used.
 # With no batch, it only checks the node.
@@ -70,7 +73,12 @@ class _WorkerState:
 
     def _close_at_the_end(self) -> None:
         """Ray keeps an idle worker, and the child with it, for as long as the driver is there."""
-        self._relay.wait_for_end.remote().future().exception()
+        # Ray would tell the user of each retry of its own, even when the search has just ended.
+        wait_for_end = self._relay.wait_for_end.options(max_task_retries=0)
+        with suppress(ValueError):  # the relay is gone for good
+            while wait_for_end.remote().future().exception():
+                time.sleep(RESTART_SECONDS)
+                ray.get_actor(self._name)
         _searches.pop(self._name, None)
         if isinstance(self._evaluator, Sandbox):
             self._evaluator.abort()

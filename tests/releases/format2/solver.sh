@@ -1,0 +1,3 @@
+sleep "${DELAY:-0}"
+echo "$1" > made.txt
+echo "cost = $1"
