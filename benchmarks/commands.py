@@ -28,7 +28,6 @@ COMMANDS = [
     "evolve fit small.csv --target y --workers 1 --out table",
     "evolve fit small.csv --target y --workers 2 --out on-two",
     "evolve fit small.csv --target y --executor ray --out on-ray",
-    "evolve fit medium.csv --target y --out medium",
     "evolve resume table",
     "evolve explain table",
     "evolve show million best",
@@ -76,7 +75,6 @@ def main():
     with tempfile.TemporaryDirectory() as directory, chdir(directory):
         shutil.copytree(CONFIGS, "configs")
         write_table("small.csv", *friedman(1000))
-        write_table("medium.csv", *friedman(10_000))
         write_table("large.csv", *friedman(10**6))
         time_process([sys.executable, "-c", million("million")])
         rows = [[f"`{PAPER}`, cold", *time_process(PAPER.split(), NUMBA_CACHE_DIR="cache")]]

@@ -18,6 +18,7 @@ from evolve.executors.worker import evaluate
 from evolve.ga.guided import Guided
 
 WORKERS, SECONDS, SIGMA, EVALUATIONS = 500, 10.0, 0.2, 5000
+VARIABLES = 30
 TASK_SECONDS = 0.002  # more than the driver spends on a Ray task
 CASES = [(50, 19), (100, 9), (125, 7), (500, 2)]  # population, overlap
 
@@ -58,7 +59,7 @@ class SimulatedCluster:
         return np.diff(np.clip(self.spans, 0, end)).sum() / (WORKERS * end)
 
 
-def measure(variables, population, overlap):
+def measure(population, overlap):
     clusters, guided, breed = [], [], Guided.breed
 
     def open_cluster(_choice, evaluator, *_):
@@ -76,7 +77,7 @@ def measure(variables, population, overlap):
     ):
         evolve.minimize(
             lambda genes: sum((x - 1) ** 2 - 3 * np.cos(3 * x) for x in genes.values()),
-            {f"x{i}": evolve.Float(-5, 5) for i in range(variables)},
+            {f"x{i}": evolve.Float(-5, 5) for i in range(VARIABLES)},
             evaluations=EVALUATIONS,
             population=population,
             overlap=overlap,
@@ -87,8 +88,8 @@ def measure(variables, population, overlap):
 
 def main():
     use_one_core()
-    rows = [[n, *case, *measure(n, *case)] for n in (10, 30) for case in CASES]
-    header = ["genes", "population", "overlap", "bred by the surrogate", "in s", "busy"]
+    rows = [[*case, *measure(*case)] for case in CASES]
+    header = ["population", "overlap", "bred by the surrogate", "in s", "busy"]
     print_table(f"{WORKERS} simulated workers, {EVALUATIONS:,} evaluations", header, rows)
 
 
