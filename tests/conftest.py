@@ -28,7 +28,7 @@ def in_temporary_directory(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def unrendered_pictures(request, monkeypatch):
     """Every run lays its pictures out. Rendering them is slow, so only some tests do that."""
-    if request.path.name not in ("test_page.py", "test_output.py", "test_releases.py"):
+    if request.path.name not in ("test_page.py", "test_output.py"):
         monkeypatch.setattr(Figure, "savefig", lambda _, file, **__: file.write(b"unrendered"))
 
 

@@ -1,1 +1,1 @@
-"""Where evaluations run: in this process, or as Ray tasks."""
+"""Where evaluations run: in this process, in local processes, or on Ray."""

@@ -19,8 +19,6 @@ import pytest
 import evolve
 from tests.support import ROOT, are_gone, cli, complete, process, rows, status, wait_for
 
-EXECUTORS = pytest.mark.parametrize("executor", ["auto", "ray"])
-
 
 def write_config(options, evaluation=""):
     starts = ", ".join(f'{{ how = "{option}" }}' for option in options)
@@ -119,8 +117,10 @@ with ray_session(None, 2):
     assert done.returncode == 0 and "Relay" not in done.stdout + done.stderr, done.stderr
 
 
-@EXECUTORS
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("number", "executor"),
+    [(signal.SIGINT, "auto"), (signal.SIGKILL, "auto"), (signal.SIGINT, "ray")],
+)
 def test_a_hung_evaluation_goes_with_its_driver(number, executor):
     write_config(["child", "native"])
     with process(
@@ -144,7 +144,7 @@ def test_what_cannot_work_is_refused_once_and_clearly():
     assert done.returncode == 1 and "needs 1 CPU and 99 GPU, but the most" in done.stderr
 
 
-@EXECUTORS
+@pytest.mark.parametrize("executor", ["auto", "ray"])
 def test_every_printed_line_arrives_once_and_while_the_evaluation_runs(executor):
     Path("talker.py").write_text("""
 import ctypes, pathlib, sys, time

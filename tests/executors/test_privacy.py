@@ -67,7 +67,7 @@ def checked_close(session):
 RayExecutor.close = checked_close
 before = dict(os.environ)
 for _ in range(2):
-    evolve.run(overrides={"stop.generations": 1}, executor="ray")
+    evolve.run(overrides={"stop.evaluations": 1}, executor="ray", workers=1)
     assert not ray.is_initialized()
     assert dict(os.environ) == before, os.environ.items() ^ before.items()
 """

@@ -47,7 +47,7 @@ def test_killed_workers_cost_nothing(option):
 
 
 def test_an_individual_that_always_crashes_fails_alone_after_bounded_retries():
-    options = "--executor", "ray"
+    options = "--executor", "ray", "--workers", 1
     assert complete(*search("run", 2, *options), **spied(log="log", crash=[1, 3])).returncode == 0
     failed = [(row["generation"], row["index"]) for row in rows("run") if row["status"] == "failed"]
     assert failed == [("1", "3")]

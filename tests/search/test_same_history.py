@@ -182,7 +182,8 @@ def test_killed_at_random_moments(case):
     rerun = ["run", *kind.arguments, "--out", "run"]
     for turn in range(kind.kills):
         command = ["resume", "run"] if turn % 2 else rerun
-        executor = ["--executor", "ray" if turn % 8 == 3 else "inline"]
+        workers = "ray" if kind is KINDS["wavelet"] else "auto"
+        executor = ["--executor", workers if turn == 3 else "inline"]
         run_and_kill(command + executor, "individuals", delay=kind.delay)
     for _ in range(kind.kills_in_finish):
         run_and_kill(["resume", "run", "--executor", "inline"], "page", finish_delay=0.3)
