@@ -7,6 +7,7 @@ import logging
 import re
 import sys
 import threading
+import warnings
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 from unittest.mock import patch
@@ -45,6 +46,7 @@ def connect(address: str, runtime_env: dict[str, Any] | None) -> None:
         patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
         # Under `uv run`, Ray would upload the working directory and build a second environment.
         patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        warnings.catch_warnings(action="ignore", category=FutureWarning),  # tips for its own users
     ):
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, runtime_env=runtime_env)
 

@@ -10,11 +10,11 @@ from ray import exceptions
 
 from evolve.errors import RunFailed
 from evolve.executors.base import EvaluationSettings
-from evolve.executors.ray.relay import NODE_LABEL
 from evolve.executors.ray.task import Entry
 
 log = logging.getLogger(__name__)
 
+NODE_LABEL = "ray.io/node-id"  # Ray gives each node this label
 RECOUNT_SECONDS = 1.0
 PROBE_SECONDS = 30.0  # a node that takes longer to answer gets the benefit of the doubt
 MOST_FRUITLESS_PROBES = 3  # with no result between them, and no node to blame

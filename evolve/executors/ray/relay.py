@@ -9,8 +9,8 @@ import secrets
 from typing import Any
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-NODE_LABEL = "ray.io/node-id"  # Ray gives each node this label
 MOST_CALLS = 1_000_000  # at once: each worker has one open, and may have a second
 
 
@@ -70,5 +70,6 @@ def start_relay() -> tuple[str, Any]:
         max_restarts=-1,
         max_task_retries=-1,
         max_concurrency=MOST_CALLS,
-        label_selector={NODE_LABEL: here},
+        # With anything weaker, Ray puts an actor that needs no resources on a random node.
+        scheduling_strategy=NodeAffinitySchedulingStrategy(here, soft=False),
     ).remote()
