@@ -42,7 +42,8 @@ def read_sheet(source: str, content: bytes, wanted: str | None) -> Lines:
 
 
 def _as_csv(workbook: CalamineWorkbook, name: str, is_ods: bool) -> bytes:
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)  # which it cannot there
+    # Calamine cannot read the merged cells of an ODS file.
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)
     rows = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         # A cell that is merged down its column holds for each of those rows.

@@ -37,9 +37,9 @@ def changed_globals(files: Collection[Path]) -> list[ChangedGlobal]:
             continue
         for name, first in _literals(file):
             with suppress(Exception):  # what cannot travel, such as a connection, is made anew
-                pickled = cloudpickle.dumps(value := getattr(module, name))
+                value = getattr(module, name)
                 if type(value) is not type(first) or repr(value) != repr(first):
-                    changed.append(ChangedGlobal(module_name, name, pickled))
+                    changed.append(ChangedGlobal(module_name, name, cloudpickle.dumps(value)))
     return changed
 
 

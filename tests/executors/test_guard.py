@@ -117,10 +117,8 @@ with ray_session(None, 2):
     assert done.returncode == 0 and "Relay" not in done.stdout + done.stderr, done.stderr
 
 
-@pytest.mark.parametrize(
-    ("number", "executor"),
-    [(signal.SIGINT, "auto"), (signal.SIGKILL, "auto"), (signal.SIGINT, "ray")],
-)
+@pytest.mark.parametrize("executor", ["auto", "ray"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_hung_evaluation_goes_with_its_driver(number, executor):
     write_config(["child", "native"])
     with process(

@@ -18,7 +18,7 @@ NODE_LABEL = "ray.io/node-id"  # Ray gives each node this label
 RECOUNT_SECONDS = 1.0
 PROBE_SECONDS = 30.0  # a node that takes longer to answer gets the benefit of the doubt
 MOST_FRUITLESS_PROBES = 3  # with no result between them, and no node to blame
-PASSING_ERRORS = (
+TRANSIENT_ERRORS = (
     exceptions.WorkerCrashedError,
     exceptions.OutOfMemoryError,
     exceptions.NodeDiedError,
@@ -81,7 +81,7 @@ class Nodes:
             node = self._probes.pop(probe)
             try:
                 ray.get(probe)
-            except PASSING_ERRORS:
+            except TRANSIENT_ERRORS:
                 continue
             except exceptions.RayError as error:
                 self._leave_out(node, error)

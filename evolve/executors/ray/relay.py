@@ -1,7 +1,7 @@
 """An actor beside the driver, which lives as long as one search.
 
-A driver takes no calls, so workers reach it through this. Ray restarts it if it is killed, and
-makes again the calls that were open.
+A driver takes no calls, so workers reach it through this. If it is killed, Ray restarts it and
+retries the open calls.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ class Relay:
         await self._has_ended.wait()
 
     async def take_output(self) -> bytes:
-        """The driver has shown what the last call gave it."""
+        """Waits for more output. Calling it tells the workers that the last output was shown."""
         for _, is_shown in self._taken:
             is_shown.set()
         self._taken = [await self._waiting.get()]

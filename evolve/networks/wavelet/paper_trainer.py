@@ -87,10 +87,8 @@ def compile_kernels(shape: Shape, width: int) -> Kernels:
 
     @kernel
     def fill_basis(x: Patterns, dilations: Memory, translations: Memory, basis: Memory) -> None:
-        a, t = (
-            view(dilations, (modules * units,), width),
-            view(translations, (modules * units,), width),
-        )
+        a = view(dilations, (modules * units,), width)
+        t = view(translations, (modules * units,), width)
         psi = view(basis, (len(x), modules * units), width)
         for n in range(len(x)):
             for k in range(modules * units):
@@ -106,10 +104,8 @@ def compile_kernels(shape: Shape, width: int) -> Kernels:
         w = view(weights.experts, (modules, targets, units), width)
         v = view(weights.gate, (modules, gate_inputs + 1), width)
         u = view(weights.hidden, (gate_hidden, 2), width)
-        z, errors = (
-            scratch(gate_inputs, width),
-            view(scratch(outputs, width), (modules, targets), width),
-        )
+        z = scratch(gate_inputs, width)
+        errors = view(scratch(outputs, width), (modules, targets), width)
         g, h = scratch(modules, width), scratch(modules, width)
         for _ in range(epochs):
             for n in range(len(x)):
@@ -118,9 +114,8 @@ def compile_kernels(shape: Shape, width: int) -> Kernels:
                 for i in range(modules):
                     h[i] = g[i]
                     for o in range(targets):
-                        errors[i, o] = dot(
-                            splat(-d[n, o], width), w[i, o], psi[n, i]
-                        )  # eq. 12, less d
+                        # Eq. 12, less d.
+                        errors[i, o] = dot(splat(-d[n, o], width), w[i, o], psi[n, i])
                         h[i] -= rates.misfit * errors[i, o] * errors[i, o]
                 reload_memory()
                 per_h = 1.0 / exponentiate(h)  # h * per_h is the posterior
